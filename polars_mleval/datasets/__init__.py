@@ -1,0 +1,31 @@
+"""Three small public data sets, for examples."""
+
+from importlib.resources import files
+
+import polars as pl
+
+
+def _read(name: str) -> pl.DataFrame:
+    return pl.read_csv(files(__name__).joinpath(f"{name}.csv").read_bytes())
+
+
+def pima() -> pl.DataFrame:
+    """The 392 complete rows of the Pima diabetes study, with a train and test `split`.
+
+    Credit: the US National Institute of Diabetes and Digestive and Kidney Diseases, through
+    R's mlbench package.
+    """
+    return _read("pima")
+
+
+def pima_predictions() -> pl.DataFrame:
+    """What R's `MASS::lda`, trained on `pima`, predicts for its 78 test rows."""
+    return _read("pima_predictions")
+
+
+def swiss() -> pl.DataFrame:
+    """Fertility and five social indicators for 47 Swiss provinces in about 1888.
+
+    Credit: Mosteller and Tukey, Data Analysis and Regression (1977), through R's datasets package.
+    """
+    return _read("swiss")

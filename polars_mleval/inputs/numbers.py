@@ -1,0 +1,126 @@
+"""Numeric columns: their conversion to Float64, and the values that each kind may hold."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import polars as pl
+
+from polars_mleval.inputs.columns import Column
+from polars_mleval.inputs.errors import MlevalError, shown
+
+_LARGEST = sys.float_info.max
+
+
+def is_text(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
+
+
+class NumbersAsText(MlevalError):
+    """A text column where numbers are needed."""
+
+    column: Column
+
+    @classmethod
+    def of(cls, column: Column, values: pl.Series | None = None) -> "NumbersAsText":
+        if values is None and column.origin is not None:
+            values = column.origin.select(column.expr).head(1_000_000).collect().to_series()
+        example = None if values is None else telling_text(values)
+        such_as = "" if example is None else f" such as {shown(example)}"
+        error = cls(
+            f"Column {shown(column.name)} holds text{such_as}, but numbers are needed. "
+            f"{TEXT_TO_NUMBERS}"
+        )
+        error.column = column
+        return error
+
+    def __reduce__(self) -> tuple[type[MlevalError], tuple[str]]:
+        return MlevalError, (str(self),)
+
+
+TEXT_TO_NUMBERS = (
+    "Read the file with `decimal_comma=True` if it writes 0,35, or with `null_values=` if it "
+    "marks missing values; or clean the column and `cast(pl.Float64)`."
+)
+
+
+def telling_text(values: pl.Series) -> str | None:
+    """The value most likely to explain why a column was read as text."""
+    text = values.cast(pl.String).drop_nulls()
+    unreadable = text.filter(text.cast(pl.Float64, strict=False).is_null())
+    return next(iter(unreadable.head(1).extend(text.head(1))), None)
+
+
+def as_float(column: Column) -> pl.Expr:
+    dtype = column.dtype
+    if is_text(dtype):
+        raise NumbersAsText.of(column)
+    if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
+        raise MlevalError(
+            f"Column {shown(column.name)} is {dtype}, but numbers are needed. Convert it first."
+        )
+    return column.expr if dtype == pl.Float64 else column.expr.cast(pl.Float64)
+
+
+def in_own_type(value: float, dtype: pl.DataType) -> float:
+    """The value as a column of this type would hold it: a Float32 0.7 is not below 0.7."""
+    if dtype.is_float() and dtype != pl.Float64:
+        return float(pl.Series([float(value)]).cast(dtype).item())
+    return float(value)
+
+
+def refuse_nan(name: str) -> MlevalError:
+    return MlevalError(
+        f"Column {shown(name)} holds NaN. If it marks a missing value, use `fill_nan(None)` to "
+        "leave those rows out."
+    )
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The values that a kind of column may hold."""
+
+    low: float
+    high: float
+    demand: str
+    # Aggregates that break the rule if any row does, so that a reduction can be checked alone.
+    witnesses: Callable[[pl.Expr], list[pl.Expr]]
+    whole: bool = False
+
+    def verify(self, name: str, values: pl.Series) -> None:
+        if values.null_count() == len(values):
+            return
+        numbers = (values.drop_nulls() if values.has_nulls() else values).to_numpy()
+        low, high = float(numbers.min()), float(numbers.max())
+        if low != low:
+            raise refuse_nan(name)
+        offenders = [value for value in (low, high) if not self.low <= value <= self.high]
+        if self.whole and not offenders:
+            offenders = numbers[numbers != numbers.round()][:1].tolist()
+        if offenders:
+            raise MlevalError(f"Column {shown(name)} holds {offenders[0]!r}. {self.demand}")
+
+
+def _extremes(values: pl.Expr) -> list[pl.Expr]:
+    return [values.min(), values.nan_max()]
+
+
+SCORE = Rule(-float("inf"), float("inf"), "", lambda values: [values.nan_max()])
+FINITE = Rule(
+    -_LARGEST, _LARGEST, "Values must be finite: filter those rows out or set them null.", _extremes
+)
+PROBABILITY = Rule(
+    0,
+    1,
+    "Probabilities must lie in [0, 1]: divide percentages by 100, and turn logits or other "
+    "scores into probabilities.",
+    _extremes,
+)
+WEIGHT = Rule(0, _LARGEST, "Weights must be finite and not negative.", _extremes)
+COUNT = Rule(
+    0,
+    2**53,
+    "Counts must be whole numbers and not negative; for fractions use `weight=`.",
+    lambda values: [*_extremes(values), pl.when(values != values.floor()).then(values).max()],
+    whole=True,
+)

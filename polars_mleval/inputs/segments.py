@@ -1,0 +1,115 @@
+"""Arithmetic on all groups at once.
+
+Groups are consecutive runs along an array's last axis. Any leading axis holds bootstrap
+resamples, so that one formula serves one group, many groups and many resamples.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Segments:
+    offsets: Array
+
+    @classmethod
+    def of_sizes(cls, sizes: Array | list[int]) -> "Segments":
+        return cls(np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)]))
+
+    @classmethod
+    def of_sorted(cls, ids: Array, count: int) -> "Segments":
+        return cls(np.searchsorted(ids, np.arange(count + 1, dtype=ids.dtype)))
+
+    @classmethod
+    def singles(cls, count: int) -> "Segments":
+        return cls(np.arange(count + 1))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached_property
+    def sizes(self) -> Array:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    @property
+    def starts(self) -> Array:
+        return self.offsets[:-1]
+
+    @cached_property
+    def ids(self) -> Array:
+        """Each element's segment."""
+        return np.repeat(np.arange(len(self)), self.sizes)
+
+    def bounds(self) -> list[tuple[int, int]]:
+        offsets = self.offsets.tolist()
+        return list(zip(offsets[:-1], offsets[1:], strict=True))
+
+    def keeping(self, positions: Array) -> "Segments":
+        """The segments of the elements at these ascending positions."""
+        return Segments(np.searchsorted(positions, self.offsets))
+
+    def spread(self, values: Array) -> Array:
+        """Each segment's value for each of its elements, or a shape that broadcasts to that."""
+        return values if len(self) == 1 else np.repeat(values, self.sizes, axis=-1)
+
+    def sum(self, values: Array) -> Array:
+        return self._reduce(np.add, values, 0.0)
+
+    def max(self, values: Array) -> Array:
+        return self._reduce(np.maximum, values, -np.inf)
+
+    def min(self, values: Array) -> Array:
+        return self._reduce(np.minimum, values, np.inf)
+
+    def _reduce(self, operation: np.ufunc, values: Array, empty: float) -> Array:
+        result = np.full((*values.shape[:-1], len(self)), empty)
+        filled = self.sizes > 0
+        if values.shape[-1]:
+            starts = self.starts[filled]
+            result[..., filled] = operation.reduceat(values, starts, axis=-1, dtype=np.float64)
+        return result
+
+    def cumsum(self, values: Array) -> Array:
+        if len(self) == 1:
+            return np.cumsum(values, axis=-1)
+        # One running sum less each segment's start would let a heavy group swamp a light one.
+        frame = pl.DataFrame({"id": self.ids, "value": values})
+        return frame.select(pl.col("value").cum_sum().over("id")).to_series().to_numpy()
+
+    def last(self, values: Array) -> Array:
+        """Each segment's last value, or 0."""
+        result = np.zeros((*values.shape[:-1], len(self)), values.dtype)
+        filled = self.sizes > 0
+        result[..., filled] = values[..., self.offsets[1:][filled] - 1]
+        return result
+
+    def increments(self, running: Array) -> Array:
+        """The inverse of `cumsum`."""
+        result = np.empty_like(running)
+        np.subtract(running[..., 1:], running[..., :-1], out=result[..., 1:])
+        firsts = self.starts[self.sizes > 0]
+        result[..., firsts] = running[..., firsts]
+        return result
+
+    def order(self, values: Array, *, descending: bool = False) -> Array:
+        """The positions that sort each segment."""
+        keys = {"value": values} if len(self) == 1 else {"id": self.ids, "value": values}
+        directions = [descending and key == "value" for key in keys]
+        ordering = pl.arg_sort_by(list(keys), descending=directions, maintain_order=True)
+        return pl.DataFrame(keys).select(ordering).to_series().to_numpy()
+
+
+def tally(slots: Array, values: Array, size: int) -> Array:
+    """The sum of the values that fall in each of `size` slots."""
+    if values.ndim == 1:
+        return np.bincount(slots, values, size).astype(np.float64, copy=False)
+    resamples = len(values)
+    shifted = slots + size * np.arange(resamples)[:, None]
+    return np.bincount(shifted.ravel(), values.ravel(), size * resamples).reshape(resamples, size)

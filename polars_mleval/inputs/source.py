@@ -1,0 +1,210 @@
+"""A user's frame with its group keys: the start and the end of every query."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+import polars as pl
+
+from polars_mleval.inputs.columns import (
+    Column,
+    IntoColumn,
+    IntoColumns,
+    as_list,
+    check_free,
+    resolve,
+)
+from polars_mleval.inputs.errors import MlevalError, shown
+from polars_mleval.inputs.fields import (
+    Field,
+    Inputs,
+    IntoScores,
+    Kind,
+    Scores,
+    key_field,
+    shared_fields,
+)
+from polars_mleval.inputs.options import Options
+from polars_mleval.inputs.partitions import Partitions
+from polars_mleval.inputs.rows import Rows, bundled
+from polars_mleval.inputs.segments import Array, Segments
+
+FrameT = TypeVar("FrameT", pl.DataFrame, pl.LazyFrame)
+AnyFrame: TypeAlias = pl.DataFrame | pl.LazyFrame | Partitions
+Schema: TypeAlias = Mapping[str, pl.DataType | type[pl.DataType]]
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Result:
+    """The columns of a query's result. NaN stands for an undefined value, and becomes null."""
+
+    columns: Mapping[str, Array | pl.Series]
+    # Each row's group; None for one row a group.
+    group: Array | None = None
+
+    def frame(self, schema: Schema) -> pl.DataFrame:
+        return pl.DataFrame([_typed(name, self.columns[name], schema[name]) for name in schema])
+
+
+def _typed(name: str, values: Array | pl.Series, dtype: Any) -> pl.Series:
+    series = pl.Series(name, values, nan_to_null=True)
+    return series if series.dtype == dtype else series.cast(dtype)
+
+
+def notes(size: int, reasons: Iterable[tuple[Array | bool, str]]) -> pl.Series:
+    """For each row, the reasons that apply to it, joined; null where none does."""
+    texts = []
+    patterns = np.zeros(size, np.int64)
+    for applies, text in reasons:
+        patterns |= np.asarray(applies, np.int64) << len(texts)
+        texts.append(text)
+    distinct, which = np.unique(patterns, return_inverse=True)
+    joined = [
+        "; ".join(text for bit, text in enumerate(texts) if pattern >> bit & 1) or None
+        for pattern in distinct.tolist()
+    ]
+    return pl.Series(joined, dtype=pl.String).gather(which)
+
+
+class Source:
+    """Resolves a call's columns, reduces its rows by group, and puts the keys back on the result.
+
+    Inside, keys are "key 0", "key 1", ... and columns are named for their roles, so that no name
+    of the user's can collide with one of ours.
+    """
+
+    def __init__(self, frame: AnyFrame, by: IntoColumns = None, *, may_read: bool = False) -> None:
+        if not isinstance(frame, pl.DataFrame | pl.LazyFrame | Partitions):
+            raise MlevalError(
+                f"Expected a polars DataFrame or LazyFrame, not {type(frame).__module__}."
+                f"{type(frame).__name__}. Convert it with `pl.DataFrame(...)`."
+            )
+        self.frame = frame
+        self.schema = frame.collect_schema()
+        readable = isinstance(frame, pl.DataFrame) or (may_read and isinstance(frame, pl.LazyFrame))
+        self._origin = self.lazy() if readable else None
+        self.by = [key_field(self.column(key, "by")).column for key in as_list(by)]
+        self.keys = {f"key {index}": key.name for index, key in enumerate(self.by)}
+        names = list(self.keys.values())
+        if len(set(names)) < len(names):
+            raise MlevalError(f"Two group keys share a name in {shown(names)}. Use `alias`.")
+
+    def lazy(self) -> pl.LazyFrame:
+        if isinstance(self.frame, Partitions):
+            raise MlevalError("This call needs its rows in one frame, not in partitions.")
+        return self.frame.lazy()
+
+    def column(self, column: IntoColumn, argument: str) -> Column:
+        return resolve(self.schema, column, argument, self._origin)
+
+    def optional(self, column: IntoColumn | None, argument: str) -> Column | None:
+        return None if column is None else self.column(column, argument)
+
+    def scores(self, scores: IntoScores, argument: str) -> Scores:
+        if isinstance(scores, Mapping):
+            return {label: self.column(column, argument) for label, column in scores.items()}
+        if isinstance(scores, list | tuple):
+            raise MlevalError(
+                'Give several scores as a mapping from class to column, such as {"a": "score_a"}: '
+                "a list would have to be matched by position."
+            )
+        return self.column(scores, argument)
+
+    def shared(self, **columns: IntoColumn | None) -> dict[str, Field]:
+        return shared_fields(**{role: self.optional(one, role) for role, one in columns.items()})
+
+    def inputs(
+        self,
+        kind: Kind,
+        truth: IntoColumn,
+        other: IntoScores,
+        options: Options,
+        **shared: IntoColumn | None,
+    ) -> Inputs:
+        argument = "predicted" if kind in ("labels", "values") else "score"
+        resolved = self.column(truth, "truth"), self.scores(other, argument)
+        return Inputs.of(kind, *resolved, options, self.shared(**shared))
+
+    def key_exprs(self) -> list[pl.Expr]:
+        return [column.expr.alias(key) for key, column in zip(self.keys, self.by, strict=True)]
+
+    def map(self, function: Callable[[pl.LazyFrame], T]) -> list[T]:
+        """The function's result for the frame, or for each partition on its worker."""
+        if isinstance(self.frame, Partitions):
+            return self.frame.map(function)
+        return [function(self.frame.lazy())]
+
+    def reduce(
+        self,
+        inputs: Inputs,
+        aggregations: Mapping[str, pl.Expr],
+        cells: Mapping[str, pl.Expr] | None = None,
+    ) -> pl.LazyFrame:
+        """Aggregate `inputs.selected()` by group and cell. Each partition gives rows of its own."""
+        selection = [*self.key_exprs(), *inputs.exprs()]
+        keys = [*self.keys, *(expr.alias(name) for name, expr in (cells or {}).items())]
+
+        def reduced(frame: pl.LazyFrame) -> pl.LazyFrame:
+            rows = frame.select(selection)
+            return rows.group_by(keys).agg(**aggregations) if keys else rows.select(**aggregations)
+
+        if not isinstance(self.frame, Partitions):
+            return reduced(self.frame.lazy())
+        return pl.defer(
+            lambda: pl.concat(self.map(lambda frame: reduced(frame).collect())),
+            schema=reduced(self.frame.frames[0]).collect_schema(),
+        )
+
+    def finish(
+        self,
+        reduced: pl.LazyFrame,
+        compute: Callable[[pl.DataFrame, Segments], Result],
+        schema: Schema,
+    ) -> pl.LazyFrame:
+        """Turn the reduction into the result, in one step that no later selection can prune."""
+        keys = list(self.keys)
+
+        def step(summary: pl.DataFrame) -> pl.DataFrame:
+            summary, groups = by_group(summary, keys)
+            with np.errstate(all="ignore"):
+                result = compute(summary, groups)
+            if not keys:
+                return result.frame(schema)
+            starts = groups.starts if result.group is None else groups.starts[result.group]
+            return summary.select(keys)[starts].hstack(result.frame(schema))
+
+        if isinstance(self.frame, pl.DataFrame):
+            return step(reduced.collect()).lazy()
+        key_types = {key: column.dtype for key, column in zip(keys, self.by, strict=True)}
+        return reduced.map_batches(step, schema={**key_types, **schema})
+
+    def from_rows(
+        self, inputs: Inputs, compute: Callable[[Rows], Result], schema: Schema
+    ) -> pl.LazyFrame:
+        """`finish` for a result that needs each group's rows together."""
+        self.lazy()
+        reduced = self.reduce(inputs, {"rows": bundled(inputs.selected())})
+        return self.finish(
+            reduced, lambda summary, _: compute(Rows.unbundle(summary["rows"], inputs)), schema
+        )
+
+    def check_keys(self, outputs: Iterable[str]) -> None:
+        check_free(self.keys.values(), outputs, "The group key")
+
+    def deliver(self, result: pl.LazyFrame, outputs: Iterable[str], like: FrameT) -> FrameT:
+        """The keys under their own names and then the outputs, as lazy or eager as `like`."""
+        result = result.select(*self.keys, *outputs)
+        if self.keys:
+            result = result.rename(self.keys)
+        return result.collect() if isinstance(like, pl.DataFrame) else result
+
+
+def by_group(summary: pl.DataFrame, keys: list[str]) -> tuple[pl.DataFrame, Segments]:
+    """The rows sorted by their keys, and where each group lies. No keys make one group."""
+    if not keys:
+        return summary, Segments.of_sizes([len(summary)])
+    summary = summary.sort(keys)
+    runs = summary.select(pl.struct(keys).rle().struct.field("len"))
+    return summary, Segments.of_sizes(runs.to_series().to_numpy())

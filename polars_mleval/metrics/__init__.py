@@ -1,0 +1,1 @@
+"""Reductions of rows to small summaries, and the formulas over them."""

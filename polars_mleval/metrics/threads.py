@@ -1,0 +1,27 @@
+"""NumPy work on as many threads as polars uses."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import polars as pl
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def threaded(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """The results in the order of the items. One item runs on the calling thread."""
+    work = list(items)
+    if len(work) < 2:
+        yield from map(function, work)
+        return
+    pool = ThreadPoolExecutor(pl.thread_pool_size())
+    try:
+        yield from pool.map(function, work)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def blocks(size: int, block: int) -> list[slice]:
+    return [slice(start, min(start + block, size)) for start in range(0, size, block)]

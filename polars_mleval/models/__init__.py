@@ -1,0 +1,1 @@
+"""Formulas, linear models, learners and cross-validation."""

@@ -1,0 +1,1 @@
+"""Calls that take a frame and return a frame."""

@@ -1,0 +1,1 @@
+"""Frames to text, tables, plots and pages. Nothing here computes a statistic."""

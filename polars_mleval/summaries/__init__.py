@@ -1,0 +1,1 @@
+"""Reports: which queries to run, and what to say about their results."""
