@@ -109,6 +109,9 @@ class Inputs:
     def score_roles(self) -> list[str]:
         return [f"score {index}" for index in range(len(self.scored))]
 
+    def score_role(self, label: Label) -> str:
+        return f"score {self.scored.index(label)}" if self.scored else "score"
+
     def exprs(self) -> list[pl.Expr]:
         return [one.expr.alias(role) for role, one in self.fields.items()]
 
@@ -135,12 +138,12 @@ class Inputs:
             return pl.when(where).then(self["count"].fill_null(1)).sum()
         return where.sum()
 
-    def witnesses(self, *, skip: Sequence[str] = ()) -> dict[str, pl.Expr]:
+    def witnesses(self) -> dict[str, pl.Expr]:
         """Aggregates for `verify`, in a reduction that does not keep the rows."""
         return {
             f"{role}#{index}": witness
             for role, one in self.fields.items()
-            if one.rule is not None and role not in skip
+            if one.rule is not None
             for index, witness in enumerate(one.rule.witnesses(one.expr))
         }
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import polars as pl
 
 from polars_mleval.inputs.errors import MlevalError
 
+P = TypeVar("P")
 T = TypeVar("T")
 
 
@@ -19,12 +21,20 @@ class Partitions:
     def collect_schema(self) -> pl.Schema:
         return self.frames[0].collect_schema()
 
-    def submit(self, function: Callable[..., Any], items: Iterable[Any]) -> list[Any]:
+    def _submit(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         """A future for each item. Dask runs a task again if its worker is lost."""
         return [self.client.submit(function, item, pure=False) for item in items]
 
     def map(self, function: Callable[[pl.LazyFrame], T]) -> list[T]:
-        return list(self.client.gather(self.submit(function, self.frames)))
+        return list(self.client.gather(self._submit(function, self.frames)))
+
+    def exchange(
+        self, split: Callable[[pl.LazyFrame], list[P]], parts: int, join: Callable[[list[P]], T]
+    ) -> list[T]:
+        """Split each partition in `parts`, and join like parts. They pass between workers only."""
+        splits = self._submit(split, self.frames)
+        alike = [self._submit(itemgetter(part), splits) for part in range(parts)]
+        return list(self.client.gather(self._submit(join, alike)))
 
 
 def aligned(frames: Iterable[pl.LazyFrame | pl.DataFrame]) -> tuple[pl.LazyFrame, ...]:

@@ -10,6 +10,7 @@ import polars as pl
 from polars_mleval.inputs.errors import MlevalError, listing, shown
 from polars_mleval.inputs.fields import Inputs, joint_role
 from polars_mleval.inputs.labels import Classes, distinct_labels
+from polars_mleval.inputs.options import Label
 from polars_mleval.inputs.segments import Array, Segments
 
 
@@ -59,6 +60,10 @@ class Rows:
         rows._check_all_scored()
         return rows
 
+    @property
+    def is_weighted(self) -> bool:
+        return "weight" in self.inputs
+
     def _check_all_scored(self) -> None:
         if self.inputs.scored and set(self.classes.labels) != set(self.inputs.scored):
             role, truth = next(iter(self.inputs.label_columns.items()))
@@ -103,6 +108,10 @@ class Rows:
         part = replace(self, frame=frame, inputs=inputs.selected())
         part._check_all_scored()
         return part
+
+    def with_positive(self, label: Label) -> "Rows":
+        inputs = replace(self.inputs, options=replace(self.inputs.options, positive=label))
+        return replace(self, inputs=inputs, found=replace(self.classes, positive=label))
 
     def group(self, index: int) -> "Rows":
         start, size = int(self.groups.offsets[index]), int(self.groups.sizes[index])

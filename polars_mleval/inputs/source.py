@@ -1,6 +1,6 @@
 """A user's frame with its group keys: the start and the end of every query."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
@@ -46,6 +46,18 @@ class Result:
 
     def frame(self, schema: Schema) -> pl.DataFrame:
         return pl.DataFrame([_typed(name, self.columns[name], schema[name]) for name in schema])
+
+
+def stacked(parts: Sequence[Result], schema: Schema, groups: int) -> Result:
+    """The rows of several results, group by group, and within a group in the order given."""
+    ids = np.concatenate([np.arange(groups) if one.group is None else one.group for one in parts])
+    order = np.argsort(ids, kind="stable")
+    frame = pl.concat([one.frame(schema) for one in parts])[order]
+    return Result(frame.to_dict(), ids[order])
+
+
+def repeated(text: str | None, size: int) -> pl.Series:
+    return pl.Series([text], dtype=pl.String).new_from_index(0, size)
 
 
 def _typed(name: str, values: Array | pl.Series, dtype: Any) -> pl.Series:
@@ -150,12 +162,9 @@ class Source:
             rows = frame.select(selection)
             return rows.group_by(keys).agg(**aggregations) if keys else rows.select(**aggregations)
 
-        if not isinstance(self.frame, Partitions):
-            return reduced(self.frame.lazy())
-        return pl.defer(
-            lambda: pl.concat(self.map(lambda frame: reduced(frame).collect())),
-            schema=reduced(self.frame.frames[0]).collect_schema(),
-        )
+        if isinstance(self.frame, Partitions):
+            return pl.concat(self.map(lambda frame: reduced(frame).collect())).lazy()
+        return reduced(self.frame.lazy())
 
     def finish(
         self,
@@ -175,7 +184,7 @@ class Source:
             starts = groups.starts if result.group is None else groups.starts[result.group]
             return summary.select(keys)[starts].hstack(result.frame(schema))
 
-        if isinstance(self.frame, pl.DataFrame):
+        if not isinstance(self.frame, pl.LazyFrame):
             return step(reduced.collect()).lazy()
         key_types = {key: column.dtype for key, column in zip(keys, self.by, strict=True)}
         return reduced.map_batches(step, schema={**key_types, **schema})
@@ -190,15 +199,13 @@ class Source:
             reduced, lambda summary, _: compute(Rows.unbundle(summary["rows"], inputs)), schema
         )
 
-    def check_keys(self, outputs: Iterable[str]) -> None:
-        check_free(self.keys.values(), outputs, "The group key")
-
     def deliver(self, result: pl.LazyFrame, outputs: Iterable[str], like: FrameT) -> FrameT:
         """The keys under their own names and then the outputs, as lazy or eager as `like`."""
-        result = result.select(*self.keys, *outputs)
-        if self.keys:
-            result = result.rename(self.keys)
-        return result.collect() if isinstance(like, pl.DataFrame) else result
+        names = list(outputs)
+        check_free(self.keys.values(), names, "The group key")
+        keys = [pl.col(key).alias(name) for key, name in self.keys.items()]
+        result = result.select(*keys, *names)
+        return result if isinstance(like, pl.LazyFrame) else result.collect(engine="in-memory")
 
 
 def by_group(summary: pl.DataFrame, keys: list[str]) -> tuple[pl.DataFrame, Segments]:

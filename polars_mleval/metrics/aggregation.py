@@ -45,7 +45,9 @@ def aggregate(
         if len(columns) != len(exprs):
             raise MlevalError(f"Each argument of {metric.name} must be one column.")
         rest = columns[1 + len(given) :]
-        scores: Scores = dict(zip(other, rest, strict=True)) if isinstance(other, Mapping) else rest[0]
+        scores: Scores = (
+            dict(zip(other, rest, strict=True)) if isinstance(other, Mapping) else rest[0]
+        )
         try:
             extra = shared_fields(**dict(zip(given, columns[1:], strict=False)))
             inputs = Inputs.of(metric.kind, columns[0], scores, options, extra)

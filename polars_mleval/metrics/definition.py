@@ -82,6 +82,10 @@ class Metric(Generic[S]):
         with np.errstate(all="ignore"):
             return defined(self.formula(summary))
 
+    def note(self, values: Array, n: Array) -> tuple[Array, str]:
+        """Where a group has rows and still no value, and why."""
+        return np.isnan(values) & (n > 0), f"no {self.name}: {self.undefined}"
+
 
 def defined(values: Array) -> Array:
     return np.where(np.isfinite(values), values, np.nan)

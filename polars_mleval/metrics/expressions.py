@@ -34,7 +34,11 @@ def _documented(name: str, function: F) -> F:
         "row's importance and `count` the number of rows it stands for. Rows with a null are "
         "left out."
     )
-    for attribute, value in [("__name__", name), ("__qualname__", name), ("__doc__", documentation)]:
+    for attribute, value in [
+        ("__name__", name),
+        ("__qualname__", name),
+        ("__doc__", documentation),
+    ]:
         setattr(function, attribute, value)
     return function
 

@@ -26,6 +26,13 @@ def total_mass(inputs: Inputs) -> pl.Expr:
     return inputs.complete.sum() if inputs.mass is None else counted(inputs, inputs.mass).sum()
 
 
+def cell_sums(inputs: Inputs) -> dict[str, pl.Expr]:
+    """Aggregations that let `Rows.of` take a cell for the like rows in it."""
+    count = inputs["count"].fill_null(1).sum() if "count" in inputs else pl.len().cast(pl.Float64)
+    mass = count if inputs.mass is None else inputs.mass.sum()
+    return {"count": count, "mass": mass, **inputs.witnesses()}
+
+
 def merged(aggregates: pl.DataFrame, groups: Segments, name: str) -> Array:
     return groups.sum(aggregates[name].to_numpy())
 

@@ -70,7 +70,9 @@ def sort_each(keys: Array, groups: Segments) -> None:
     threads = pl.thread_pool_size() if len(keys) > _BLOCK else 1
     pieces = [(start, stop) for start, stop in groups.bounds() if stop - start > 1]
     while 0 < len(pieces) < threads:
-        pieces = [half for halves in threaded(lambda p: _halve(keys, *p), pieces) for half in halves]
+        pieces = [
+            half for halves in threaded(lambda p: _halve(keys, *p), pieces) for half in halves
+        ]
 
     def sort(share: list[tuple[int, int]]) -> None:
         for start, stop in share:

@@ -14,13 +14,14 @@ from polars_mleval.metrics.definition import Metric, Reduction, defined
 from polars_mleval.metrics.sweep import Sweep, prepare_sweep, sweep
 
 
+def positive_role(rows: Rows) -> str:
+    positive = rows.classes.require_positive()
+    return "score" if positive is None else rows.inputs.score_role(positive)
+
+
 def binary_problem(rows: Rows) -> tuple[Array, Array]:
     """The positive class's scores, and which rows are positive."""
-    inputs, positive = rows.inputs, rows.classes.require_positive()
-    role = "score"
-    if inputs.scored:
-        role = inputs.score_roles[inputs.scored.index(positive)]  # type: ignore[arg-type]
-    return rows.values(role), rows.values(inputs.is_positive)
+    return rows.values(positive_role(rows)), rows.values(rows.inputs.is_positive)
 
 
 def ranking_scope(rows: Rows) -> str:
@@ -46,7 +47,7 @@ def _problems(rows: Rows, scope: str) -> Iterator[tuple[Array, Array, Segments]]
     truth, inputs = rows.classes.encode(rows.frame["truth"]), rows.inputs
     labels = scored_classes(rows)
     codes = np.array([rows.classes.labels.index(label) for label in labels])
-    roles = [inputs.score_roles[inputs.scored.index(label)] for label in labels]
+    roles = [inputs.score_role(label) for label in labels]
     if scope == "micro":
         scores = rows.frame.select(roles).to_numpy(order="c").ravel()
         yield scores, (truth[:, None] == codes).ravel(), Segments(rows.groups.offsets * len(codes))
@@ -72,14 +73,17 @@ class Ranking:
     sweeps: list[Sweep]
 
     def average(self, formula: Callable[[Sweep], Array]) -> Array:
-        if self.scope in ("positive", "micro"):
-            return formula(self.sweeps[0])
-        values = np.stack([formula(one) for one in self.sweeps], axis=-1)
-        weights = np.stack([one.positives for one in self.sweeps], axis=-1)
-        if self.scope != "weighted":
-            weights = np.sign(weights)
-        total: Array = np.where(weights > 0, values * weights, 0).sum(axis=-1)
-        return np.divide(total, weights.sum(axis=-1))
+        values = [formula(one) for one in self.sweeps]
+        return averaged(self.scope, values, [one.positives for one in self.sweeps])
+
+
+def averaged(scope: str, values: list[Array], positives: list[Array]) -> Array:
+    """The mean of each class's value against the rest, over the classes that occur."""
+    if len(values) == 1:
+        return values[0]
+    weights = np.array(positives) if scope == "weighted" else np.sign(positives)
+    total: Array = np.where(weights > 0, weights * values, 0).sum(axis=0)
+    return np.divide(total, weights.sum(axis=0))
 
 
 class RankingReduction(Reduction[Ranking]):
@@ -150,11 +154,11 @@ RANKING = RankingReduction()
 def _metric(
     name: str, label: str, formula: Callable[[Sweep], Array], definition: str, **more: Any
 ) -> Metric[Ranking]:
-    def averaged(ranking: Ranking) -> Array:
+    def of_ranking(ranking: Ranking) -> Array:
         return ranking.average(formula)
 
     undefined = "the truth lacks positives or negatives"
-    return Metric(name, label, RANKING, averaged, definition, undefined, **more)
+    return Metric(name, label, RANKING, of_ranking, definition, undefined, **more)
 
 
 def _gini(auc: Array) -> Array:

@@ -51,9 +51,15 @@ class Cells:
             classes = classes.against_the_rest()
             truth = rows.values(rows.inputs.is_positive).astype(np.int64)
             predicted = rows.values("predicted").astype(np.int64)
+        return cls.of_codes(classes, options, rows.groups, truth, predicted)
+
+    @classmethod
+    def of_codes(
+        cls, classes: Classes, options: Options, groups: Segments, truth: Array, predicted: Array
+    ) -> "Cells":
         width = max(len(classes.labels), 1)
-        first = np.arange(len(rows.groups)) * width
-        base = rows.groups.spread(first)
+        first = np.arange(len(groups)) * width
+        base = groups.spread(first)
         wanted = [base + truth, base + predicted]
         if classes.positive is not None:
             wanted.append(first + classes.labels.index(classes.positive))
@@ -62,10 +68,10 @@ class Cells:
         return cls(
             classes,
             options,
-            rows.groups,
+            groups,
             truth,
             predicted,
-            Segments.of_sorted(occupied // width, len(rows.groups)),
+            Segments.of_sorted(occupied // width, len(groups)),
             occupied % width,
             slot[:size],
             slot[size : 2 * size],

@@ -1,0 +1,79 @@
+"""DeLong's variance of an AUC, and of the difference between two."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from polars_mleval.inputs.segments import Array, Segments
+from polars_mleval.metrics.ranking import auc_of, beaten
+from polars_mleval.metrics.sweep import Sweep, sorted_runs
+
+
+@dataclass(frozen=True, eq=False)
+class Placements:
+    """Sums over rows of how many of the other class each is rightly ranked against."""
+
+    positives: Array
+    negatives: Array
+    pairs: Array
+    positive_squares: Array
+    negative_squares: Array
+
+    @classmethod
+    def of(cls, one: Sweep) -> "Placements":
+        below = beaten(one)
+        pairs = one.pos * below
+        # The negatives' squares, summed by parts so that steps without a positive are not needed.
+        negative_squares = 2 * one.tp
+        negative_squares -= one.pos
+        negative_squares *= pairs
+        negative_squares -= one.neg * one.pos**2 / 4
+        below *= pairs
+        sums = (one.steps.sum(values) for values in (pairs, below, negative_squares))
+        return cls(one.positives, one.negatives, *sums)
+
+    def joined(self, ranges: Segments) -> "Placements":
+        """The placements of each group, from those of its score ranges, highest range first."""
+        above = ranges.cumsum(self.positives) - self.positives
+        below = ranges.spread(ranges.sum(self.negatives)) - ranges.cumsum(self.negatives)
+        return Placements(
+            ranges.sum(self.positives),
+            ranges.sum(self.negatives),
+            ranges.sum(self.pairs + self.positives * below),
+            ranges.sum(self.positive_squares + below * (2 * self.pairs + self.positives * below)),
+            ranges.sum(self.negative_squares + above * (2 * self.pairs + self.negatives * above)),
+        )
+
+    @property
+    def auc(self) -> Array:
+        return auc_of(self.pairs, self.positives, self.negatives)
+
+    @property
+    def std_error(self) -> Array:
+        """NaN where a class has one row, or where the placements do not vary."""
+        positives, negatives, auc = self.positives, self.negatives, self.auc
+        among_positives = self.positive_squares / positives / negatives**2 - auc**2
+        among_negatives = self.negative_squares / negatives / positives**2 - auc**2
+        known = (np.minimum(positives, negatives) > 1) & (among_positives + among_negatives > 1e-14)
+        variance = among_positives / (positives - 1) + among_negatives / (negatives - 1)
+        return np.where(known, np.sqrt(variance), np.nan)
+
+
+NO_VARIANCE = "no interval: a class has one row, or the scores are all tied or separate perfectly"
+
+
+def row_placements(scores: Array, labels: Array, groups: Segments, mass: Array) -> Array:
+    """For each row, the share of the other class that it is rightly ranked against."""
+    order, ends = sorted_runs(scores, groups)
+    last = np.flatnonzero(ends)
+    runs, steps = Segments(np.concatenate([[0], last + 1])), groups.keeping(last)
+    positive, ordered_mass = labels[order], mass[order]
+
+    def share_above(side: Array) -> Array:
+        own = runs.sum(ordered_mass * side)
+        shares = (steps.cumsum(own) - own / 2) / steps.spread(steps.sum(own))
+        return np.repeat(shares, runs.sizes)
+
+    placements = np.empty(len(scores))
+    placements[order] = np.where(positive, 1 - share_above(~positive), share_above(positive))
+    return placements

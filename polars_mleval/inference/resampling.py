@@ -1,0 +1,100 @@
+"""Bootstrap resamples of one group, as masses of its distinct rows."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias, TypeVar, get_args
+
+import numpy as np
+
+from polars_mleval.inputs.keys import dense, identities
+from polars_mleval.inputs.options import check_choice, check_confidence, check_integer, check_seed
+from polars_mleval.inputs.rows import Rows
+from polars_mleval.inputs.segments import Array
+from polars_mleval.metrics.threads import blocks, threaded
+
+T = TypeVar("T")
+Method: TypeAlias = Literal["auto", "bootstrap"]
+Draw: TypeAlias = Callable[[np.random.Generator, int], Array]
+
+# Masses made at a time: enough to hide Python's overhead, few enough to stay in the cache.
+_CHUNK = 1 << 18
+# A binomial draw for a cell costs about as much as drawing this many rows.
+_ROWS_A_CELL = 16
+
+
+@dataclass(frozen=True)
+class Plan:
+    confidence: float
+    resamples: int
+    seed: int
+    method: Method
+
+    def __post_init__(self) -> None:
+        check_confidence(self.confidence)
+        check_integer("resamples", self.resamples, 20, 1_000_000)
+        check_seed(self.seed)
+        check_choice("method", self.method, get_args(Method))
+
+    def allows_closed_form(self, rows: Rows) -> bool:
+        return self.method == "auto" and not rows.is_weighted and "cluster" not in rows.inputs
+
+    def run(self, draw: Draw, width: int, statistic: Callable[[Array], T]) -> Iterator[T]:
+        """The statistic of each chunk of resamples. No chunk depends on the number of threads."""
+
+        def of_chunk(chunk: slice) -> T:
+            generator = np.random.Generator(np.random.PCG64([self.seed, chunk.start]))
+            with np.errstate(all="ignore"):
+                return statistic(draw(generator, chunk.stop - chunk.start))
+
+        return threaded(of_chunk, blocks(self.resamples, max(_CHUNK // max(width, 1), 1)))
+
+
+def distinct_rows(rows: Rows) -> Rows:
+    """Like rows merged and sorted, so that no draw depends on their order or on `count=`."""
+    if "cluster" in rows.inputs:
+        name = rows.inputs.fields["cluster"].column.name
+        codes = identities(name, rows.frame["cluster"])
+        rows = replace(rows, frame=rows.frame.with_columns(cluster=codes))
+    roles = [role for role in rows.inputs.fields if not role.endswith(("count", "thresholded"))]
+    return rows.merged(roles)
+
+
+@dataclass(frozen=True, eq=False)
+class Sampler:
+    draw: Draw
+    # How many independent things are drawn: rows or clusters.
+    units: int
+
+    @classmethod
+    def of(cls, cells: Rows) -> "Sampler":
+        """For one group of `distinct_rows`."""
+        counts = cells.counts.astype(np.int64)
+        weights = cells.values("weight") if cells.is_weighted else None
+        if "cluster" in cells.inputs:
+            cluster, units = dense(cells.values("cluster"))
+            clusters, mass = _uniform(units), counts * (1.0 if weights is None else weights)
+            return cls(lambda *chunk: clusters(*chunk).take(cluster, axis=1) * mass, units)
+        rows = _in_proportion(counts)
+        draw: Draw = rows if weights is None else lambda *chunk: rows(*chunk) * weights
+        return cls(draw, int(counts.sum()))
+
+
+def _in_proportion(counts: Array) -> Draw:
+    n = int(counts.sum())
+    if n > _ROWS_A_CELL * len(counts):
+        return lambda generator, size: generator.multinomial(n, counts / n, size).astype(np.float64)
+    rows, starts = _uniform(n), np.cumsum(counts) - counts
+    if n == len(counts):
+        return rows
+    return lambda generator, size: np.add.reduceat(rows(generator, size), starts, axis=1)
+
+
+def _uniform(n: int) -> Draw:
+    """How often each of n things comes up in n draws."""
+
+    def draw(generator: np.random.Generator, size: int) -> Array:
+        picks = generator.integers(0, n, (size, n))
+        picks += np.arange(size)[:, None] * n
+        return np.bincount(picks.ravel(), minlength=size * n).reshape(size, n).astype(np.float64)
+
+    return draw

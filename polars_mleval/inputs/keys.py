@@ -1,0 +1,57 @@
+"""Columns that say which rows belong together: groups, clusters, strata and times."""
+
+import numpy as np
+import polars as pl
+
+from polars_mleval.inputs.columns import Column
+from polars_mleval.inputs.errors import MlevalError, shown
+from polars_mleval.inputs.numbers import is_text, refuse_nan
+from polars_mleval.inputs.segments import Array
+
+
+def ranks(name: str, values: pl.Series) -> Array:
+    """Each value's place among the sorted distinct values; -1 for a null."""
+    if values.dtype.is_float() and values.is_nan().any():
+        raise refuse_nan(name)
+    distinct = values.unique().drop_nulls()
+    places = distinct.sort().to_frame("value").with_row_index("rank")
+    found = values.to_frame("value").join(places, "value", "left", maintain_order="left")
+    return found["rank"].cast(pl.Int64).fill_null(-1).to_numpy()
+
+
+def identities(name: str, values: pl.Series) -> Array:
+    """`ranks` of IDs, which are the same whichever type holds their text."""
+    if is_text(values.dtype):
+        values = values.cast(pl.String)
+        check_spaces(name, values)
+    return ranks(name, values)
+
+
+def check_spaces(name: str, ids: pl.Series) -> None:
+    """Letter case can tell two IDs apart, but a stray space only splits one in two."""
+    distinct = ids.unique().drop_nulls().cast(pl.String)
+    stripped = distinct.str.strip_chars()
+    padded = stripped != distinct
+    if padded.any() and len(odd := distinct.filter(padded & stripped.is_duplicated())):
+        raise MlevalError(
+            f"Column {shown(name)} holds {shown(odd.min())} beside the same text without its "
+            "spaces. Mend it with `str.strip_chars()`."
+        )
+
+
+def check_time(column: Column) -> None:
+    dtype = column.dtype
+    if not (dtype.is_temporal() or dtype.is_numeric() or isinstance(dtype, pl.Enum)):
+        raise MlevalError(
+            f"Column {shown(column.name)} is {dtype.base_type()}, which has no order in time. "
+            "Parse it with `str.to_date()` or `str.to_datetime()`."
+        )
+
+
+def dense(codes: Array) -> tuple[Array, int]:
+    """Non-negative codes renumbered without gaps, in the same order, and how many there are."""
+    if len(codes) and codes.max() < 4 * len(codes):
+        places = np.cumsum(np.bincount(codes) > 0)
+        return places[codes] - 1, int(places[-1])
+    distinct, renumbered = np.unique(codes, return_inverse=True)
+    return renumbered, len(distinct)

@@ -1,0 +1,141 @@
+"""The table of thresholds, from which the ROC, precision-recall, gain and lift curves are drawn."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+
+from polars_mleval.inputs.columns import IntoColumn, IntoColumns
+from polars_mleval.inputs.errors import MlevalError
+from polars_mleval.inputs.fields import Inputs, IntoScores
+from polars_mleval.inputs.options import Label, Options, check_integer
+from polars_mleval.inputs.partitions import Partitions
+from polars_mleval.inputs.rows import Rows
+from polars_mleval.inputs.segments import Array, Segments
+from polars_mleval.inputs.source import FrameT, Result, Schema, Source, repeated, stacked
+from polars_mleval.metrics.labels import SHARES
+from polars_mleval.metrics.ranking import binary_problem, positive_role, scored_classes
+from polars_mleval.metrics.sweep import sweep
+from polars_mleval.metrics.tables import Counts
+from polars_mleval.queries import score_ranges
+from polars_mleval.queries.results import count_columns, floats
+
+COLUMNS = (
+    "threshold",
+    "sensitivity",
+    "specificity",
+    "precision",
+    *Counts._fields,
+    "alert_rate",
+    "lift",
+)
+_THRESHOLDS_ON_PARTITIONS = 1000
+
+
+def roc(
+    frame: FrameT,
+    truth: IntoColumn,
+    score: IntoScores,
+    *,
+    by: IntoColumns = None,
+    positive: Label | None = None,
+    midpoints: bool = False,
+    thresholds: int | None = None,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+) -> FrameT:
+    """What each threshold would do: the origin, then one row a distinct score, from the highest.
+
+    A row counts as positive where `score >= threshold`. `midpoints=True` gives pROC's thresholds,
+    halfway to the next score. `thresholds` keeps at most that many scores a group, evenly spread,
+    with their counts exact; on partitions it is 1,000 unless given. A mapping from class to
+    column without `positive` gives a curve for each class, named in a `class` column.
+
+    >>> curve = ml.datasets.pima_predictions().mleval.roc("observed", "probability", positive="pos")
+    >>> curve.filter(pl.col("specificity") >= 0.6).height
+    45
+    """
+    source = Source(frame, by)
+    inputs = source.inputs("scores", truth, score, Options(positive), weight=weight, count=count)
+    if thresholds is not None:
+        check_integer("thresholds", thresholds, 2)
+    each_class = isinstance(score, Mapping) and positive is None
+    named: Schema = {"class": pl.String} if each_class else {}
+    schema = {**named, **point_schema(inputs)}
+
+    def curves(rows: Rows) -> Result:
+        if not each_class:
+            points, steps = curve(rows, midpoints, thresholds)
+            return Result(points, steps.ids if source.keys else None)
+        parts = []
+        for label in scored_classes(rows):
+            points, steps = curve(rows.with_positive(label), midpoints, thresholds)
+            name = repeated(rows.classes.text(label), len(steps.ids))
+            parts.append(Result({"class": name, **points}, steps.ids))
+        return stacked(parts, schema, len(rows.groups))
+
+    if isinstance(source.frame, Partitions):
+        if midpoints:
+            raise MlevalError("Partitions give thresholds at chosen scores, so no `midpoints`.")
+
+        def of_cells(cells: pl.DataFrame, groups: Segments) -> Result:
+            inputs.verify(cells, witnesses=True)
+            return curves(Rows.of(cells, groups, inputs.selected()))
+
+        cells = score_ranges.coarse_cells(source, inputs, thresholds or _THRESHOLDS_ON_PARTITIONS)
+        result = source.finish(cells, of_cells, schema)
+    else:
+        result = source.from_rows(inputs, curves, schema)
+    return source.deliver(with_rates(result), [*named, *COLUMNS], frame)
+
+
+def point_schema(inputs: Inputs) -> Schema:
+    return {**floats("threshold"), **count_columns(inputs, *Counts._fields)}
+
+
+def curve(
+    rows: Rows, midpoints: bool, most: int | None = None
+) -> tuple[dict[str, Array], Segments]:
+    """The threshold and the counts at each point of every group's curve, origin first."""
+    one = sweep(
+        *binary_problem(rows), rows.groups, None if rows.is_plain else rows.mass, curve=True
+    )
+    assert one.thresholds is not None
+    steps, scores, tp, fp = one.steps, one.thresholds, one.tp, one.fp
+    # Nothing lies above an infinite score, so no threshold gives that curve's origin.
+    origins = np.where(steps.max(scores) == np.inf, np.nan, np.inf)
+    if midpoints:
+        scores = _midpoints(scores, steps, rows.inputs.fields[positive_role(rows)].column.dtype)
+    if most is not None:
+        reached = np.floor((tp + fp) / steps.spread(steps.last(tp + fp)) * most)
+        few = np.repeat(steps.sizes <= most, steps.sizes)
+        kept = np.flatnonzero(few | (steps.increments(reached) > 0))
+        steps, scores, tp, fp = steps.keeping(kept), scores[kept], tp[kept], fp[kept]
+    points = Segments.of_sizes(steps.sizes + 1)
+    tp, fp = (np.insert(side, steps.starts, 0) for side in (tp, fp))
+    counts = Counts(tp, fp, points.spread(one.positives) - tp, points.spread(one.negatives) - fp)
+    return {"threshold": np.insert(scores, steps.starts, origins), **counts._asdict()}, points
+
+
+def _midpoints(scores: Array, steps: Segments, dtype: pl.DataType) -> Array:
+    lasts = steps.offsets[1:][steps.sizes > 0] - 1
+    lower = np.roll(scores, -1)
+    middle = scores / 2 + lower / 2
+    as_compared = pl.Series(middle).cast(dtype).to_numpy() if dtype.is_float() else middle
+    # Between two neighbouring floats there is no room, and the score itself serves.
+    middle = np.where(as_compared > lower, middle, scores)
+    middle[lasts] = -np.inf
+    return middle
+
+
+def with_rates(points: pl.LazyFrame) -> pl.LazyFrame:
+    counts = Counts(*(pl.col(name) for name in Counts._fields))  # type: ignore[arg-type]
+
+    def rate(name: str) -> pl.Expr:
+        hits, trials = SHARES[name](counts)
+        return pl.when(trials > 0).then(hits / trials)
+
+    rates = {name: rate(name) for name in ("sensitivity", "specificity", "precision")}
+    rated = points.with_columns(**rates, alert_rate=rate("detection_prevalence"))
+    lift = pl.col("sensitivity") / pl.col("alert_rate")
+    return rated.with_columns(lift=pl.when(pl.col("alert_rate") > 0).then(lift))
