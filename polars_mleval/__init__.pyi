@@ -1,4 +1,6 @@
 from . import datasets as datasets
+from .cluster import Partitioned as Partitioned
+from .cluster import partitioned as partitioned
 from .inputs.errors import MlevalError as MlevalError
 from .metrics.expressions import accuracy as accuracy
 from .metrics.expressions import average_precision as average_precision
@@ -29,6 +31,7 @@ from .metrics.expressions import rmse as rmse
 from .metrics.expressions import roc_auc as roc_auc
 from .metrics.expressions import sensitivity as sensitivity
 from .metrics.expressions import specificity as specificity
+from .models.folds import fold_indices as fold_indices
 from .queries.auc import auc as auc
 from .queries.calibration import calibration as calibration
 from .queries.compare import compare as compare
@@ -41,3 +44,17 @@ from .queries.roc import roc as roc
 from .queries.splits import holdout as holdout
 from .queries.splits import kfold as kfold
 from .queries.threshold import best_threshold as best_threshold
+from .summaries.classification import classification_report as classification_report
+from .summaries.comparison import comparison_report as comparison_report
+from .summaries.linear import LinearModel as LinearModel
+from .summaries.linear import glm as glm
+from .summaries.linear import lm as lm
+from .summaries.model import Model as Model
+from .summaries.model import fit as fit
+from .summaries.model_table import ModelTable as ModelTable
+from .summaries.model_table import model_table as model_table
+from .summaries.regression import regression_report as regression_report
+from .summaries.report import Report as Report
+from .summaries.report import combine as combine
+from .summaries.validation import CrossValidation as CrossValidation
+from .summaries.validation import cross_validate as cross_validate

@@ -20,6 +20,7 @@ _FRAME_METHODS = (
     "cross_validate",
     "evaluate",
     "fit",
+    "fold_indices",
     "glm",
     "holdout",
     "kfold",

@@ -43,8 +43,7 @@ class Plan:
 
         def of_chunk(chunk: slice) -> T:
             generator = np.random.Generator(np.random.PCG64([self.seed, chunk.start]))
-            with np.errstate(all="ignore"):
-                return statistic(draw(generator, chunk.stop - chunk.start))
+            return statistic(draw(generator, chunk.stop - chunk.start))
 
         return threaded(of_chunk, blocks(self.resamples, max(_CHUNK // max(width, 1), 1)))
 

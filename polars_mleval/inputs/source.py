@@ -96,7 +96,7 @@ class Source:
         self.frame = frame
         self.schema = frame.collect_schema()
         readable = isinstance(frame, pl.DataFrame) or (may_read and isinstance(frame, pl.LazyFrame))
-        self._origin = self.lazy() if readable else None
+        self.origin = self.lazy() if readable else None
         self.by = [key_field(self.column(key, "by")).column for key in as_list(by)]
         self.keys = {f"key {index}": key.name for index, key in enumerate(self.by)}
         names = list(self.keys.values())
@@ -108,8 +108,12 @@ class Source:
             raise MlevalError("This call needs its rows in one frame, not in partitions.")
         return self.frame.lazy()
 
+    def concatenated(self) -> pl.LazyFrame:
+        """All the rows, to be read here and not by the workers."""
+        return pl.concat(self.frame.frames) if isinstance(self.frame, Partitions) else self.lazy()
+
     def column(self, column: IntoColumn, argument: str) -> Column:
-        return resolve(self.schema, column, argument, self._origin)
+        return resolve(self.schema, column, argument, self.origin)
 
     def optional(self, column: IntoColumn | None, argument: str) -> Column | None:
         return None if column is None else self.column(column, argument)

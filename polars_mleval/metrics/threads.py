@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 import polars as pl
@@ -18,7 +19,9 @@ def threaded(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         return
     pool = ThreadPoolExecutor(pl.thread_pool_size())
     try:
-        yield from pool.map(function, work)
+        # NumPy's handling of floating-point errors is part of the caller's context.
+        context = copy_context()
+        yield from pool.map(lambda item: context.copy().run(function, item), work)
     finally:
         pool.shutdown(cancel_futures=True)
 

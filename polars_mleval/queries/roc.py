@@ -47,7 +47,7 @@ def roc(
     """What each threshold would do: the origin, then one row a distinct score, from the highest.
 
     A row counts as positive where `score >= threshold`. `midpoints=True` gives pROC's thresholds,
-    halfway to the next score. `thresholds` keeps at most that many scores a group, evenly spread,
+    halfway to the next score. `thresholds` keeps at most that many scores a group, spread along the curve,
     with their counts exact; on partitions it is 1,000 unless given. A mapping from class to
     column without `positive` gives a curve for each class, named in a `class` column.
 
@@ -107,7 +107,8 @@ def curve(
     if midpoints:
         scores = _midpoints(scores, steps, rows.inputs.fields[positive_role(rows)].column.dtype)
     if most is not None:
-        reached = np.floor((tp + fp) / steps.spread(steps.last(tp + fp)) * most)
+        along = np.nanmean([tp / steps.spread(one.positives), fp / steps.spread(one.negatives)], 0)
+        reached = np.floor(along * most)
         few = np.repeat(steps.sizes <= most, steps.sizes)
         kept = np.flatnonzero(few | (steps.increments(reached) > 0))
         steps, scores, tp, fp = steps.keeping(kept), scores[kept], tp[kept], fp[kept]

@@ -1,0 +1,100 @@
+"""A variable as a predictor: numbers, or categories with their levels."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from polars_mleval.inputs.columns import Column
+from polars_mleval.inputs.errors import MlevalError, listing, shown
+from polars_mleval.inputs.labels import check_spelling
+from polars_mleval.inputs.numbers import FINITE, NumbersAsText, as_float, is_text
+from polars_mleval.inputs.segments import Array
+from polars_mleval.models.transforms import Transform
+
+MAX_TERMS = 5_000
+_LIKE_A_NUMBER = r"^\s*[-+−(]?\s*[$€£]?\s*[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s*[%$€£)]?\s*$"  # noqa: RUF001
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    transform: Transform
+    # For categories: those that occur in the fit, the reference level first.
+    levels: pl.Series | None = None
+
+    @property
+    def name(self) -> str:
+        return self.transform.variable.name
+
+    @property
+    def is_categorical(self) -> bool:
+        dtype = self.transform.dtype
+        return self.transform.variable.declared or is_text(dtype) or dtype == pl.Boolean
+
+    @property
+    def level_names(self) -> list[str]:
+        assert self.levels is not None
+        levels = self.levels
+        if levels.dtype.is_float() and (levels == levels.floor()).all():
+            levels = levels.cast(pl.Int128)
+        return levels.cast(pl.String).to_list()
+
+    @property
+    def rounding(self) -> float:
+        """The relative error with which its values were stored."""
+        widths = {pl.Float16: np.float16, pl.Float32: np.float32}
+        kinds = [widths.get(type(dtype), np.float64) for dtype in self.transform.sources]
+        return max(float(np.finfo(kind).eps) for kind in kinds) / 2
+
+    def expr(self, schema: pl.Schema) -> pl.Expr:
+        values, variable = self.transform.expr(schema), self.transform.variable
+        if self.is_categorical or variable.code is not None:
+            return values
+        return as_float(Column(variable.name, values, schema[variable.columns[0]]))
+
+    def with_levels(self, seen: pl.Series, n: float) -> "Predictor":
+        """From the distinct values among `n` rows."""
+        levels = seen.unique().drop_nulls().sort()
+        if levels.dtype == pl.Boolean:
+            levels = pl.Series([False, True])
+        if levels.dtype.is_float():
+            FINITE.verify(self.name, levels)
+        if levels.dtype == pl.String and not self.transform.variable.declared:
+            self._refuse_numbers(levels)
+        if len(levels) > MAX_TERMS or len(levels) == n > 2:
+            raise MlevalError(
+                f"The predictor {shown(self.name)} has {len(levels):,} levels in {n:,.0f} rows, and "
+                f"a model may have {MAX_TERMS:,} terms. If it is an ID, leave it out: "
+                f'"y ~ . - `{self.name}`".'
+            )
+        if is_text(levels.dtype):
+            declared = levels.dtype.categories if isinstance(levels.dtype, pl.Enum) else []
+            levels = levels.cast(pl.String)
+            check_spelling(shown(self.name), levels.to_list(), declared)
+        return replace(self, levels=levels)
+
+    def _refuse_numbers(self, levels: pl.Series) -> None:
+        numbers = levels.str.contains(_LIKE_A_NUMBER).sum()
+        if numbers > 1 and 2 * numbers >= len(levels):
+            error = NumbersAsText.of(Column(self.name, pl.lit(None), levels.dtype), levels)
+            raise MlevalError(f"{error} If they are categories, write C(`{self.name}`).")
+
+    def encode(self, values: pl.Series, *, strict: bool = True) -> Array:
+        """Complete values as numbers, or as positions among the levels; -1 for one unseen."""
+        if self.levels is None:
+            return values.to_numpy()
+        known = self.levels
+        if known.dtype == pl.String:
+            codes = values.cast(pl.String).cast(pl.Enum(known), strict=False).to_physical()
+        else:
+            if values.dtype != known.dtype:
+                values, known = values.cast(pl.Float64), known.cast(pl.Float64)
+            codes = values.replace_strict(known, range(len(known)), default=None)
+        if strict and codes.has_nulls():
+            unseen = values.filter(codes.is_null()).unique().sort()
+            raise MlevalError(
+                f"The predictor {shown(self.name)} holds {listing(unseen)}, which the model was not "
+                f"fitted on; it knows {listing(self.level_names)}. Merge rare levels, or set "
+                "them null."
+            )
+        return codes.cast(pl.Int32).fill_null(-1).to_numpy()

@@ -1,0 +1,64 @@
+"""What a summary says, in a form that becomes text or a page. All strings are plain text."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Headline:
+    label: str
+    value: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first column names the rows."""
+
+    name: str
+    labels: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    notes: Sequence[str] = ()
+    # Columns of words, by position; the others hold numbers.
+    words: Sequence[int] = ()
+    # A label over all columns but the first.
+    spanner: str | None = None
+    # For each number, from -1 (all wrong) to 1 (all right), how to shade its cell.
+    shades: Sequence[Sequence[float]] | None = None
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str
+    draw: Callable[[], "Figure"]
+    caption: str
+    # What the plot shows, for those who cannot see it.
+    alternative: str
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    tables: Sequence[Table] = ()
+    # Called only for a page or its figures, so that printing costs no pass over the rows.
+    plots: Callable[[], Sequence[Plot]] = tuple
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    subtitle: str = ""
+    headlines: Sequence[Headline] = ()
+    findings: Sequence[str] = ()
+    sections: Sequence[Section] = ()
+    methods: Sequence[str] = ()
+    # The documents that this one joins.
+    parts: Sequence["Document"] = ()
+
+    @property
+    def leaves(self) -> list["Document"]:
+        return [leaf for part in self.parts for leaf in part.leaves] or [self]

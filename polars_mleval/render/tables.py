@@ -1,0 +1,75 @@
+"""A table as a great-tables object, which escapes all of its text."""
+
+import re
+from collections.abc import Sequence
+
+import polars as pl
+from great_tables import GT, Theme, loc, style
+
+from polars_mleval.render.document import Table
+
+THEME = Theme(
+    background="#ffffff",
+    foreground="#1b2430",
+    border="#dfe3e8",
+    border_strong="#1b2430",
+    font=["system-ui", "-apple-system", "Segoe UI", "Helvetica", "Arial", "sans-serif"],
+    font_size="14px",
+    data_row_padding="5px",
+    data_row_padding_horizontal="8px",
+    column_labels_padding_horizontal="8px",
+    column_labels_font_weight="600",
+    column_labels_border_top_style="none",
+    column_labels_border_bottom_width="1px",
+    column_labels_border_bottom_color="#8a94a0",
+    stub_border_style="none",
+    table_border_top_width="1px",
+    table_border_bottom_style="none",
+    table_body_border_top_style="none",
+    table_body_border_bottom_width="1px",
+    table_body_border_bottom_color="#8a94a0",
+    table_margin_left="0",
+)
+# Blue and orange stay apart in every common kind of colour-blindness.
+_RIGHT, _WRONG = (86, 160, 220), (240, 160, 70)
+
+
+def _column_names(labels: Sequence[str]) -> list[str]:
+    """Names for restyling. They become ids in the page, so none is the user's own text."""
+    slugs = [re.sub("[^a-z0-9]+", "_", label.lower()).strip("_") for label in labels]
+    return [
+        slug if slug[:1].isalpha() and slugs.count(slug) == 1 else f"_{place}"
+        for place, slug in enumerate(slugs)
+    ]
+
+
+def _tint(shade: float) -> str:
+    colour = _RIGHT if shade > 0 else _WRONG
+    return "#" + "".join(f"{round(255 - (255 - part) * abs(shade) ** 0.7):02x}" for part in colour)
+
+
+def as_gt(table: Table, identifier: str) -> GT:
+    names = _column_names(table.labels)
+    frame = pl.DataFrame(table.rows, schema=dict.fromkeys(names, pl.String), orient="row")
+    built = (
+        GT(frame, id=identifier, rowname_col=names[0])
+        .tab_stubhead(table.labels[0])
+        .cols_label(dict(zip(names[1:], table.labels[1:], strict=True)))
+        .cols_align("right", names[1:])
+        .cols_align("left", [names[place] for place in table.words])
+    )
+    if table.spanner is not None:
+        built = built.tab_spanner(table.spanner, names[1:], id="spanner")
+    for row, shades in enumerate(table.shades or ()):
+        for name, shade in zip(names[1:], shades, strict=False):
+            if shade:
+                built = built.tab_style(style.fill(_tint(shade)), loc.body(name, row))
+    return built
+
+
+def standalone(table: Table, identifier: str) -> GT:
+    """With the title and the notes that a page sets around it."""
+    built = as_gt(table, identifier).opt_theme(THEME).tab_header(table.name)
+    for note in table.notes:
+        built = built.tab_source_note(note)
+    return built
