@@ -10,6 +10,7 @@ from polars_mleval.models.data import Batch, Data
 from polars_mleval.models.factors import Factors, factorise
 from polars_mleval.models.families import Family
 from polars_mleval.models.fitted import Estimates, Fitted, too_few_rows
+from polars_mleval.models.refinement import refined
 from polars_mleval.models.solve import Solution, solve
 
 # R's criterion, so that the same step is the last.
@@ -55,7 +56,7 @@ def least_squares(data: Data) -> tuple[Fitted, Array]:
     found = data.fold(summarise, Pass.merge)
     n, n_missing, log_weights = found.sums
     displaced = design.displaced(data.present, len(n))
-    solution = solve(found.factors, design, displaced)
+    solution = refined(data, found.factors, solve(found.factors, design, displaced))
     estimates = Estimates(design, solution, displaced=displaced)
     return Fitted(
         data, estimates, n, n_missing, solution.sse, too_few_rows(solution, n)
