@@ -10,13 +10,21 @@ import polars_mleval as ml
 
 def classification():
     return ml.datasets.pima_predictions().mleval.classification_report(
-        "observed", "predicted", "probability", positive="pos", title="Diabetes in the Pima test set"
+        "observed",
+        "predicted",
+        "probability",
+        positive="pos",
+        title="Diabetes in the Pima test set",
     )
 
 
 def multiclass():
     """Simulated support tickets, which the model sorts less well when they come by phone."""
-    generator, teams, n = np.random.default_rng(0), ["billing", "delivery", "returns", "other"], 6000
+    generator, teams, n = (
+        np.random.default_rng(0),
+        ["billing", "delivery", "returns", "other"],
+        6000,
+    )
     team = generator.choice(4, n, p=[0.4, 0.3, 0.2, 0.1])
     channel = generator.choice(["chat", "email", "phone", "web form"], n, p=[0.3, 0.4, 0.2, 0.1])
     clarity = np.where(channel == "phone", 1.2, 2.0)[:, None]
@@ -24,25 +32,38 @@ def multiclass():
     chances = pl.DataFrame(odds / odds.sum(axis=1, keepdims=True), teams, orient="row")
     tickets = chances.with_columns(team=np.array(teams)[team], channel=channel)
     return tickets.mleval.classification_report(
-        "team", score={name: name for name in teams}, by="channel", title="Routing simulated tickets"
+        "team",
+        score={name: name for name in teams},
+        by="channel",
+        title="Routing simulated tickets",
     )
 
 
 def regression():
     swiss = ml.datasets.swiss()
-    majority = pl.when(pl.col("Catholic") > 50).then(pl.lit("Catholic")).otherwise(pl.lit("Protestant"))
+    majority = (
+        pl.when(pl.col("Catholic") > 50).then(pl.lit("Catholic")).otherwise(pl.lit("Protestant"))
+    )
     return (
         swiss.mleval.lm("Fertility ~ . - Province")
         .predict(swiss)
         .mleval.regression_report(
-            "Fertility", "predicted", by=majority.alias("majority"), n_predictors=5, title="Swiss fertility in 1888"
+            "Fertility",
+            "predicted",
+            by=majority.alias("majority"),
+            n_predictors=5,
+            title="Swiss fertility in 1888",
         )
     )
 
 
 def linear_models():
     swiss = ml.datasets.swiss()
-    formulas = {"Education": "Education", "And religion": "Education + Catholic", "All five": ". - Province"}
+    formulas = {
+        "Education": "Education",
+        "And religion": "Education + Catholic",
+        "All five": ". - Province",
+    }
     models = {name: swiss.mleval.lm(f"Fertility ~ {terms}") for name, terms in formulas.items()}
     full = models["All five"]
     return ml.combine(
@@ -58,10 +79,16 @@ def logistic():
 
 
 def comparison():
-    formulas = {"glucose": "glucose", "no blood test": "age + mass + pedigree", "all eight": ". - split"}
+    formulas = {
+        "glucose": "glucose",
+        "no blood test": "age + mass + pedigree",
+        "all eight": ". - split",
+    }
     pima = ml.datasets.pima()
     scores = {
-        name: pima.mleval.cross_validate(f"diabetes ~ {terms}", "logistic", positive="pos").predictions.sort("row")["score"]
+        name: pima.mleval.cross_validate(
+            f"diabetes ~ {terms}", "logistic", positive="pos"
+        ).predictions.sort("row")["score"]
         for name, terms in formulas.items()
     }
     age = pl.when(pl.col("age") < 30).then(pl.lit("under 30")).otherwise(pl.lit("30 and over"))
@@ -78,14 +105,22 @@ def workflow():
         ["logistic", "lda", "naive_bayes", "svm", "knn", "tree", "forest"],
         stratify="diabetes",
         positive="pos",
-        grid={"svm": {"C": [0.25, 1, 4]}, "knn": {"n_neighbors": [5, 15, 31]}, "tree": {"max_depth": [2, 3, 5]}},
+        grid={
+            "svm": {"C": [0.25, 1, 4]},
+            "knn": {"n_neighbors": [5, 15, 31]},
+            "tree": {"max_depth": [2, 3, 5]},
+        },
     )
     tested = validation.refit().predict(pima.filter(split="test"))
     return ml.combine(
         ("Checks for leaks", pima.mleval.leaks()),
         validation,
         tested.mleval.classification_report(
-            "diabetes", "predicted", "score", positive="pos", title=f"The best, {validation.best}, on the test set"
+            "diabetes",
+            "predicted",
+            "score",
+            positive="pos",
+            title=f"The best, {validation.best}, on the test set",
         ),
         title="Predicting diabetes: seven learners",
     )

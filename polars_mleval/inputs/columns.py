@@ -89,7 +89,7 @@ def check_free(names: Iterable[str], taken: Iterable[str], what: str) -> None:
         )
 
 
-# The two functions below are the only uses of polars' unstable API.
+# The functions below are the only uses of polars' unstable API.
 
 
 def once_typed(exprs: Sequence[pl.Expr], build: Callable[[list[Column]], pl.Expr]) -> pl.Expr:
@@ -104,6 +104,12 @@ def once_typed(exprs: Sequence[pl.Expr], build: Callable[[list[Column]], pl.Expr
         )
 
     return pl.pipe_with_dtype(exprs, from_pairs)
+
+
+def is_row_by_row(expr: pl.Expr) -> bool:
+    """Whether a row's value is the same whichever other rows are with it."""
+    meta = expr.meta
+    return meta.is_row_separable() and not (meta.is_scalar() and meta.root_names())
 
 
 def batches(frame: pl.LazyFrame, rows: int) -> Iterator[pl.DataFrame]:

@@ -226,6 +226,13 @@ class Classes:
 
 def _check_overlap(columns: Sequence[Column], each: Sequence[Sequence[Label]]) -> None:
     for column, labels in zip(columns[1:], each[1:], strict=True):
+        if columns[0].name in set(each[0]) - set(labels) and column.name in set(labels) - set(
+            each[0]
+        ):
+            raise MlevalError(
+                f"Column {shown(column.name)} holds text equal to its own name, as does column "
+                f"{shown(columns[0].name)}. If the file repeats its header, filter those rows out."
+            )
         if len(labels) > 1 and len(each[0]) > 1 and not set(labels) & set(each[0]):
             raise MlevalError(
                 f"Column {shown(columns[0].name)} ({listing(each[0])}) and column "

@@ -13,6 +13,7 @@ from polars_mleval.inputs.columns import (
     IntoColumns,
     as_list,
     check_free,
+    is_row_by_row,
     resolve,
 )
 from polars_mleval.inputs.errors import MlevalError, shown
@@ -113,7 +114,13 @@ class Source:
         return pl.concat(self.frame.frames) if isinstance(self.frame, Partitions) else self.lazy()
 
     def column(self, column: IntoColumn, argument: str) -> Column:
-        return resolve(self.schema, column, argument, self.origin)
+        found = resolve(self.schema, column, argument, self.origin)
+        if isinstance(self.frame, Partitions) and not is_row_by_row(found.expr):
+            raise MlevalError(
+                f"The expression for {argument} depends on other rows, and a partition has only "
+                "its own. Store its values in a column first."
+            )
+        return found
 
     def optional(self, column: IntoColumn | None, argument: str) -> Column | None:
         return None if column is None else self.column(column, argument)

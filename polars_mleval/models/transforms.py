@@ -47,7 +47,8 @@ class Transform:
         state: dict[str, Any] = {}
         values = _evaluate(variable, sample, state)
         dtype = values.dtypes[0] if values.width == 1 else pl.Array(pl.Float64, values.width)
-        transform = cls(variable, dtype, tuple(values.columns), state, sources)
+        suffixes = tuple(f"[{index + 1}]" for index in range(values.width))
+        transform = cls(variable, dtype, suffixes if values.width > 1 else ("",), state, sources)
         transform._check_row_by_row(sample.head(_PROBED), values.head(_PROBED))
         return transform
 
@@ -114,7 +115,7 @@ def _arguments(variable: Variable, schema: pl.Schema) -> list[pl.Expr]:
 
 
 def _evaluate(variable: Variable, rows: pl.DataFrame, state: dict[str, Any]) -> pl.DataFrame:
-    """A column for each of the term's own, named by its suffix."""
+    """The term's columns for complete rows of its arguments."""
     assert variable.code is not None
     for name, column in zip(variable.columns, rows, strict=True):
         if column.dtype.is_float():
@@ -134,7 +135,7 @@ def _evaluate(variable: Variable, rows: pl.DataFrame, state: dict[str, Any]) -> 
     if values.ndim not in (1, 2) or len(values) != len(rows):
         raise MlevalError(f"The term {shown(variable.name)} must give one value for each row.")
     if values.dtype.kind in "OUb" and values.ndim == 1:
-        return pl.DataFrame({"": values})
+        return pl.DataFrame({"value": values})
     values = values.astype(np.float64).reshape(len(rows), -1)
     if not (finite := np.isfinite(values).all(axis=1)).all():
         example = dict(zip(variable.columns, rows.row(int(finite.argmin())), strict=True))
@@ -142,5 +143,4 @@ def _evaluate(variable: Variable, rows: pl.DataFrame, state: dict[str, Any]) -> 
             f"The term {shown(variable.name)} is not a finite number where {shown(example)}. "
             "Filter such rows out, or change the term."
         )
-    suffixes = [f"[{index + 1}]" for index in range(values.shape[1])]
-    return pl.DataFrame(values, schema=suffixes if len(suffixes) > 1 else [""], orient="row")
+    return pl.DataFrame(values, orient="row")

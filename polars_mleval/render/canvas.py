@@ -77,4 +77,4 @@ def as_svg(figure: Figure, identifier: str) -> str:
     svg = buffer.getvalue()
     svg = re.sub(r"<style.*?</style>", "", svg[svg.index("<svg") :], flags=re.DOTALL)
     svg = re.sub(r' xmlns(:xlink)?="[^"]*"', "", svg, count=2)
-    return re.sub(r"\s*\n\s*", " ", re.sub(r'<g id="[^"]*"', "<g", svg))
+    return re.sub(r"\s*\n\s*", " ", re.sub(r'(<(?:g|image)\b[^>]*?) id="[^"]*"', r"\1", svg))

@@ -30,6 +30,18 @@ class Table:
     # For each number, from -1 (all wrong) to 1 (all right), how to shade its cell.
     shades: Sequence[Sequence[float]] | None = None
 
+    @property
+    def width(self) -> int:
+        """About how many characters wide it is, once its labels and words have wrapped."""
+
+        def longest(place: int) -> int:
+            lines = [line for row in self.rows for line in row[place].splitlines()]
+            pieces = [word for text in (self.labels[place], *lines) for word in text.split()]
+            unbroken = pieces if place == 0 or place in self.words else pieces + lines
+            return max(map(len, unbroken), default=0)
+
+        return sum(longest(place) + 3 for place in range(len(self.labels)))
+
 
 @dataclass(frozen=True)
 class Plot:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 DASH = "\N{EN DASH}"
-SIGNIFICANCE_CODES = "Significance codes: 0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1."
+SIGNIFICANCE_CODES = "Signif. codes: 0 ‘***’ 0.001 ‘**’ 0.01 ‘*’ 0.05 ‘.’ 0.1 ‘ ’ 1"  # noqa: RUF001
 
 Format: TypeAlias = Callable[[float | None], str]
 
@@ -44,7 +44,7 @@ def aligned(values: Sequence[float | None], digits: int = 4) -> Format:
     """A format for these values that lines up their points, if their sizes are near enough."""
     sizes = [abs(value) for value in values if value and math.isfinite(value)] or [1.0]
     least, most = (math.floor(math.log10(size)) for size in (min(sizes), max(sizes)))
-    if least < -4 or most - least > 4 or most > 11:
+    if least < -4 or most - least > 5 or most > 11:
         return lambda value: number(value, digits)
     return lambda value: fixed(value, max(digits - 1 - least, 0))
 
@@ -63,7 +63,7 @@ def p_value(value: float | None, digits: int = 3) -> str:
 
 def p_phrase(value: float) -> str:
     """For a sentence."""
-    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
+    return ("p < 0.001" if value < 0.001 else f"p = {value:.3f}").replace(" ", "\N{NO-BREAK SPACE}")
 
 
 def stars(value: float | None) -> str:
@@ -75,8 +75,12 @@ def counted(n: float, noun: str, plural: str | None = None) -> str:
     return f"{count(n)} {noun if n == 1 else plural or noun + 's'}"
 
 
+def quoted(name: str) -> str:
+    return f"\N{LEFT DOUBLE QUOTATION MARK}{name}\N{RIGHT DOUBLE QUOTATION MARK}"
+
+
 def series(items: Sequence[str], most: int = 4) -> str:
-    """ "a, b and c", or the first few and how many more."""
+    """As in "a, b and c", or the first few and how many more."""
     words = (
         list(items)
         if len(items) <= most

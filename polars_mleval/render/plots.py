@@ -143,9 +143,10 @@ def intervals(
 def scores_by_fold(summary: pl.DataFrame, scores: Mapping[str, Any], axis: str) -> Figure:
     """`summary` is as for `intervals`, and `scores` has each label's scores."""
     figure = intervals(summary, axis, None)
+    figure.set_figheight(figure.get_figheight() + 0.08 * len(summary))
     for place, label in enumerate(summary["label"]):
-        heights = np.full(len(scores[label]), place + 0.25)
-        figure.axes[0].plot(scores[label], heights, "|", color=COLOURS[1], markersize=5)
+        heights = np.full(len(scores[label]), place + 0.2)
+        figure.axes[0].plot(scores[label], heights, "|", color=COLOURS[1], markersize=3.5)
     return figure
 
 
@@ -173,7 +174,6 @@ def cloud(points: pl.DataFrame, extent: Any, names: tuple[str, str], slope: floa
                 aspect="auto",
                 interpolation="none",
             )
-            image.set_gid("density")
             bar = figure.colorbar(
                 image, label="Rows", format=FuncFormatter(lambda n, _: f"{n:,.0f}"), aspect=30
             )

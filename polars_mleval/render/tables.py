@@ -13,7 +13,7 @@ THEME = Theme(
     foreground="#1b2430",
     border="#dfe3e8",
     border_strong="#1b2430",
-    font=["system-ui", "-apple-system", "Segoe UI", "Helvetica", "Arial", "sans-serif"],
+    font=["-apple-system", "Segoe UI", "Helvetica", "Arial", "sans-serif"],
     font_size="14px",
     data_row_padding="5px",
     data_row_padding_horizontal="8px",
@@ -28,7 +28,7 @@ THEME = Theme(
     table_body_border_top_style="none",
     table_body_border_bottom_width="1px",
     table_body_border_bottom_color="#8a94a0",
-    table_margin_left="0",
+    table_width="100%",
 )
 # Blue and orange stay apart in every common kind of colour-blindness.
 _RIGHT, _WRONG = (86, 160, 220), (240, 160, 70)

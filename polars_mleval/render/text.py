@@ -1,6 +1,5 @@
 """A document as plain text."""
 
-import re
 import textwrap
 from unicodedata import east_asian_width
 
@@ -35,13 +34,8 @@ def _width(text: str) -> int:
 
 def _table(table: Table) -> str:
     numeric = [place > 0 and place not in table.words for place in range(len(table.labels))]
-    # A number's cell may hold its interval on a second line.
-    rows = [[_safe(label) for label in table.labels]] + [
-        [
-            re.sub("\n(.*)", r" (\1)", cell) if number else _safe(cell)
-            for cell, number in zip(row, numeric, strict=True)
-        ]
-        for row in table.rows
+    rows = [
+        [_safe(cell.replace("\n(", " (")) for cell in row] for row in (table.labels, *table.rows)
     ]
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
 

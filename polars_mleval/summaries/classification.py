@@ -53,8 +53,8 @@ def classification_report(
 
     >>> scored = ml.datasets.pima_predictions()
     >>> report = scored.mleval.classification_report("observed", score="probability", positive="pos")
-    >>> list(report.tables)
-    ['Confusion matrix', 'Statistics', 'Tests', 'Ranking', 'Probabilities']
+    >>> list(report.tables)[:3]
+    ['Confusion matrix', 'Tests', 'Statistics']
     """
     check_confidence(confidence)
     check_seed(seed)
@@ -129,12 +129,7 @@ def classification_report(
         for name in leading
         if name in estimates
     ]
-    subtitle = f"{scored.names['truth']} in {numbers.counted(first['n'], 'row')}"
-    subtitle += (
-        ""
-        if averaged or first["class"] is None
-        else f", with {first['class']} as the positive class"
-    )
+    subtitle = scored.subtitle(first["n"], None if averaged else first["class"])
     findings = sentences if first["n"] else ["There are no rows to score."]
     return Report(Document(title, subtitle, headlines[:4], findings, sections, methods), frames)
 

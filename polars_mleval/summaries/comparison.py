@@ -14,6 +14,7 @@ from polars_mleval.queries.evaluate import evaluate
 from polars_mleval.queries.roc import roc
 from polars_mleval.render import numbers
 from polars_mleval.render.document import Document, Plot, Section, Table
+from polars_mleval.render.numbers import quoted
 from polars_mleval.summaries import charts
 from polars_mleval.summaries.estimates import (
     Estimate,
@@ -21,6 +22,7 @@ from polars_mleval.summaries.estimates import (
     interval_methods,
     metric_format,
     reasons,
+    spoken,
 )
 from polars_mleval.summaries.report import Report
 from polars_mleval.summaries.score_sections import (
@@ -98,7 +100,7 @@ def comparison_report(
         differences_section("Differences", "Challenger", overall, confidence),
     ]
     findings = verdicts(overall, confidence)
-    if scored.keys:
+    if scored.keys and first["n"]:
         keys = list(scored.keys)
         segments = scored.ask(compare, exprs, metric=metric, by=keys, **options)
         frames["segments"] = segments.rename(
@@ -107,27 +109,21 @@ def comparison_report(
                 for key, name in scored.keys.items()
             }
         )
+        names = pl.Series(key_labels(segments, keys), dtype=pl.String)
         labelled = segments.with_columns(
-            label=pl.Series(
-                key_labels(segments, keys if len(exprs) == 2 else [*keys, "model"]), dtype=pl.String
-            )
+            label=names if len(exprs) == 2 else segments["model"] + " in " + names
         )
         by_names = ", ".join(scored.keys.values())
         sections.append(
             differences_section("Differences by segment", by_names, labelled, confidence)
         )
-        better, worse = _clear(labelled, confidence)
         sides = [
-            f"clearly {side} in {numbers.series(found)}"
-            for side, found in [("better", better), ("worse", worse)]
+            f"clearly {side} for {numbers.series([quoted(one) for one in found])}"
+            for side, found in zip(["better", "worse"], _clear(labelled, confidence), strict=True)
             if found
         ]
-        subject = "the challenger" if len(exprs) == 2 else "a challenger"
-        findings.append(
-            f"By {by_names}, {subject} is {' and '.join(sides)}."
-            if sides
-            else f"By {by_names}, no segment shows a clear difference."
-        )
+        verdict = f"the result is {', and '.join(sides)}" if sides else "no difference is clear"
+        findings.append(f"By {by_names}, {verdict}.")
     methods = [
         rows_used(first["n"], first["n_missing"]) + " All models are scored on the same rows."
     ]
@@ -142,12 +138,12 @@ def comparison_report(
     )
     methods += interval_methods(list(estimates.values())[:1], resamples, seed)
     methods.append(
-        f"Differences: {first['method']} test. P-values are adjusted within each table by Holm's method; intervals are not."
+        f"Differences: {first['method']} test. P-values are adjusted within each table by Holm's method."
     )
     headlines = [
-        one.headline(confidence, f"{chosen.label} of {name}") for name, one in estimates.items()
+        one.headline(confidence, f"{chosen.label}: {name}") for name, one in estimates.items()
     ]
-    subtitle = f"{numbers.counted(len(exprs), 'model')} of {scored.names['truth']} in {numbers.counted(first['n'], 'row')}"
+    subtitle = scored.subtitle(first["n"], positive)
     return Report(Document(title, subtitle, headlines[:4], findings, sections, methods), frames)
 
 
@@ -213,7 +209,8 @@ def differences_section(
     shown, notes = (
         result,
         [
-            f"{metric.label} less that of {baseline}; {metric.direction} is better.",
+            f"Each model's {spoken(metric.name)} less that of {quoted(baseline)}; {metric.direction} "
+            "is better. The intervals, unlike the p-values, are not adjusted.",
             numbers.SIGNIFICANCE_CODES,
         ],
     )
@@ -241,9 +238,9 @@ def differences_section(
         "",
     ]
     table = Table(name, labels, rows, [*notes, *reasons(shown["note"].to_list())], words=[4])
-    caption = f"The dashed line is no difference from {baseline}."
+    caption = f"The dashed line is no difference from {quoted(baseline)}."
     plots = charts.intervals(
-        f"{name} with their intervals",
+        f"{name}, plotted",
         shown.with_columns(estimate="difference"),
         f"Difference in {metric.label}",
         0,
@@ -267,7 +264,8 @@ def verdicts(result: pl.DataFrame, confidence: float) -> list[str]:
     unclear = [label for label in result["label"] if label not in better + worse]
     metric, baseline = METRICS[result["metric"][0]], result["baseline"][0]
     return [
-        f"In {metric.label}, {numbers.series(names)} {'is' if len(names) == 1 else 'are'} {verdict} {baseline}."
+        f"{numbers.series([quoted(name) for name in names])} {'is' if len(names) == 1 else 'are'} "
+        f"{verdict} {quoted(baseline)} in {spoken(metric.name)}."
         for names, verdict in [
             (better, "clearly better than"),
             (worse, "clearly worse than"),

@@ -1,5 +1,6 @@
 """Metrics with their intervals, as headlines, tables and a note on methods."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -21,6 +22,14 @@ _METHODS = {
     "order statistics": "from order statistics",
     "Wald": "Wald's",
 }
+_METRIC_NAME = re.compile(rf"(?:^|(?<=^no ))({'|'.join(METRICS)})(?=: | is undefined)")
+
+
+def spoken(metric: str) -> str:
+    """The metric's label as it stands inside a sentence."""
+    label = METRICS[metric].label
+    is_name = not label[1].islower() or label.startswith(("Brier", "Gini", "Kolm", "Matth"))
+    return label if is_name else label[0].lower() + label[1:]
 
 
 class Estimate(NamedTuple):
@@ -51,7 +60,7 @@ class Estimate(NamedTuple):
         )
 
     def headline(self, confidence: float, label: str | None = None) -> Headline:
-        detail = "" if self.low is None else f"{numbers.level(confidence)}: {self.interval(3)}"
+        detail = "" if self.low is None else f"{numbers.level(confidence)} CI {self.interval(3)}"
         detail = "undefined" if self.estimate is None else detail
         return Headline(label or self.label, self.format(3)(self.estimate), detail)
 
@@ -82,7 +91,8 @@ def from_columns(row: Mapping[str, Any], metrics: Sequence[str]) -> dict[str, Es
 def reasons(notes: Sequence[str | None]) -> list[str]:
     """The distinct notes of a result, as a sentence that explains its dashes."""
     distinct = dict.fromkeys(part for note in notes if note for part in note.split("; "))
-    sentences = [part[0].upper() + part[1:] + "." for part in distinct]
+    worded = (_METRIC_NAME.sub(lambda name: spoken(name[0]), part) for part in distinct)
+    sentences = [part[0].upper() + part[1:] + "." for part in worded]
     return [" ".join(sentences)] if sentences else []
 
 
@@ -107,6 +117,8 @@ def interval_methods(estimates: Sequence[Estimate], resamples: int, seed: int) -
     for one in estimates:
         if one.method is not None and one.low is not None:
             wording = _METHODS.get(one.method, f"{one.method} ({resamples:,} draws, seed {seed})")
-            by_method.setdefault(wording, []).append(one.label)
-    each = "; ".join(f"{', '.join(labels)}: {method}" for method, labels in by_method.items())
-    return [f"Intervals. {each}."] if each else []
+            by_method.setdefault(wording, []).append(spoken(one.metric))
+    return [
+        f"Intervals for {numbers.series(names, 10)}: {method}."
+        for method, names in by_method.items()
+    ]

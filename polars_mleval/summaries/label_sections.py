@@ -83,7 +83,8 @@ def label_findings(
     matrix = _matrix(scored, names, counts, threshold)
     sections = [
         Section(
-            "Predicted classes", [matrix, *_overall_tables(row, estimates, len(names), confidence)]
+            "Predicted classes",
+            [matrix, *_overall_tables(row, estimates, len(names), confidence)[::-1]],
         )
     ]
     if len(names) > 2:
@@ -146,7 +147,7 @@ def _matrix(scored: Scored, names: list[str], counts: Array, threshold: float | 
         if threshold is None
         else f"{scored.names['score']} ≥ {threshold:g}"
     )
-    notes[0] = f"Rows are {scored.names['truth']}, and columns {source}. {notes[0]}"
+    notes[0] = f"Truth: {scored.names['truth']}. Prediction: {source}. {notes[0]}"
     return Table(
         "Confusion matrix",
         ["True class", *names],
@@ -173,9 +174,9 @@ def _overall_tables(
         "The no information rate is the share of the commonest class."
     ]
     tests = {
-        "Accuracy is above the no information rate (exact, one-sided)": row["accuracy_p_value"],
-        "Kappa is not 0": row["kappa_p_value"],
-        f"Errors run more one way than the other ({'McNemar' if classes < 3 else 'Bowker'})": row[
+        "Is accuracy above the no information rate?": row["accuracy_p_value"],
+        "Does kappa differ from 0?": row["kappa_p_value"],
+        f"Do errors run more one way? ({'McNemar' if classes < 3 else 'Bowker'})": row[
             "mcnemar_p_value"
         ],
     }
@@ -193,9 +194,13 @@ def _overall_tables(
         ),
         Table(
             "Tests",
-            ["Claim", "p-value", ""],
+            ["Question", "p-value", ""],
             test_rows,
-            [numbers.SIGNIFICANCE_CODES, *reasons([part for part in own if "test" in part])],
+            [
+                "A small p-value means yes.",
+                numbers.SIGNIFICANCE_CODES,
+                *reasons([part for part in own if "test" in part]),
+            ],
             words=[2],
         ),
     ]

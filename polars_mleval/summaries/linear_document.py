@@ -72,7 +72,9 @@ def describe(
         Section("Fit", fit),
         *diagnostics,
     ]
-    findings = [*_overall(row, covariance, confidence), *_clear_terms(terms, confidence)]
+    name = data.reader.inputs.fields["y"].column.name
+    response = f"the chance of {name}" if family and family.name == "binomial" else name
+    findings = [*_overall(row, covariance, confidence), *_clear_terms(terms, response, confidence)]
     return Document(title, data.formula.text, _headlines(row), findings, sections, methods)
 
 
@@ -87,7 +89,7 @@ def _headlines(row: dict[str, Any]) -> list[Headline]:
         )
         return [
             r2,
-            Headline(STATISTICS["rse"], numbers.number(row["rse"]), "in the response's units"),
+            Headline("Typical error", numbers.number(row["rse"]), "residual standard error"),
             aic,
             rows,
         ]
@@ -113,7 +115,7 @@ def _overall(row: dict[str, Any], covariance: Covariance, confidence: float) -> 
     ]
 
 
-def _clear_terms(terms: pl.DataFrame, confidence: float) -> list[str]:
+def _clear_terms(terms: pl.DataFrame, response: str, confidence: float) -> list[str]:
     sentences = []
     if tested := terms["p_value"].count():
         clear = terms.filter(adjusted(terms["p_value"].to_numpy()) < 1 - confidence).sort(
@@ -128,13 +130,10 @@ def _clear_terms(terms: pl.DataFrame, confidence: float) -> list[str]:
             for verb, found in sides.items()
             if len(found)
         ]
-        allowing = (
-            f"Allowing for {tested:,} tests, and with the other terms held fixed, "
-            if tested > 1
-            else ""
-        )
-        claim = f"the response {', and '.join(moves)}" if moves else "no term has a clear effect"
-        sentences.append(f"{allowing}{claim if allowing else claim[0].upper() + claim[1:]}.")
+        alone = "With this one term"
+        allowing = f"Allowing for {tested:,} tests, and with the other terms held fixed"
+        claim = f"{response} {', and '.join(moves)}" if moves else "no effect is clear"
+        sentences.append(f"{allowing if tested > 1 else alone}, {claim}.")
     if aliased := terms.filter(pl.col("estimate").is_null())["term"].to_list():
         sentences.append(f"Aliased, and so not estimated: {numbers.series(aliased, 10)}.")
     return sentences
@@ -258,9 +257,7 @@ def _residual_table(fitted: Fitted) -> Table:
         else "Residuals"
     )
     own = numbers.aligned([max(map(abs, quantiles))], 5 if fitted.estimates.family else 6)
-    return Table(
-        kind, ["", "Min", "1Q", "Median", "3Q", "Max"], [("Residual", *map(own, quantiles))]
-    )
+    return Table(kind, ["Min", "1Q", "Median", "3Q", "Max"], [list(map(own, quantiles))])
 
 
 def _diagnostic_plots(fitted: Fitted) -> list[Plot]:

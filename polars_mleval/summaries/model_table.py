@@ -37,7 +37,7 @@ class ModelTable(Summary):
             if name in self.statistics
         ]
         notes = [
-            "Each estimate is followed by its standard error. A dash is an aliased term or an undefined value.",
+            "Standard errors are in brackets. A dash is an aliased term or an undefined value.",
             numbers.SIGNIFICANCE_CODES,
         ]
         table = Table(self._title, ["Term", *self._models], rows, notes)
@@ -55,7 +55,8 @@ class ModelTable(Summary):
                 "The models differ in their rows, response or family, so their AIC and BIC cannot be compared."
             ]
         aic, bic = (
-            self.statistics.sort(name, maintain_order=True)["model"][0] for name in ("aic", "bic")
+            numbers.quoted(self.statistics.sort(name, maintain_order=True)["model"][0])
+            for name in ("aic", "bic")
         )
         return [
             f"{aic} has the lowest AIC and BIC."
@@ -67,7 +68,7 @@ class ModelTable(Summary):
 def _cell(row: Mapping[str, float | None], own: numbers.Format) -> str:
     if row["estimate"] is None:
         return numbers.DASH
-    return f"{own(row['estimate'])}{numbers.stars(row['p_value']).replace('.', ' .')}\n{own(row['std_error'])}"
+    return f"{own(row['estimate'])}{numbers.stars(row['p_value']).replace('.', ' .')}\n({own(row['std_error'])})"
 
 
 def model_table(

@@ -56,7 +56,7 @@ def regression_report(
     scored = Scored.of(source, columns, confidence, weight=weight, count=count)
     frames = {"regression": scored.ask(regression, scored["predicted"], n_predictors=n_predictors)}
     row = frames["regression"].row(0, named=True)
-    subtitle = f"{scored.names['truth']} in {numbers.counted(row['n'], 'row')}"
+    subtitle = scored.subtitle(row["n"])
     methods = scored.methods(row["n"], row["n_missing"])
     if row["mse"] is None:
         return Report(

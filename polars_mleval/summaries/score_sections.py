@@ -51,7 +51,7 @@ def ranking_findings(
             scored.ask(evaluate, metrics, score=score, positive=positive, confidence=confidence)
         )
     note = "The AUC is the chance that a positive row outscores a negative one: 0.5 for a coin, 1 at best."
-    table = estimates_table("Ranking", list(estimates.values()), confidence, [note])
+    table = estimates_table("Areas under the curves", list(estimates.values()), confidence, [note])
     area = estimates["roc_auc"]
     if area.estimate is None:
         return Findings(estimates, [], [Section("Ranking", [table])], {"auc": result})
@@ -158,7 +158,7 @@ def calibration_findings(scored: Scored, positive: Label | None) -> Findings:
     note = (
         "Lower losses are better. Calibrated probabilities have a slope of 1 and an intercept of 0."
     )
-    table = estimates_table("Probabilities", list(estimates.values()), confidence, [note])
+    table = estimates_table("Losses and calibration", list(estimates.values()), confidence, [note])
     sentence = _calibration_sentence(estimates, bins, confidence)
     return Findings(
         estimates,

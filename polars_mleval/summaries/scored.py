@@ -112,6 +112,10 @@ class Scored:
             return Source(replace(self.rows, frames=tuple(map(kept, self.rows.frames))))
         return Source(kept(self.rows.lazy()))
 
+    def subtitle(self, n: int, positive: object = None) -> str:
+        parts = [numbers.counted(n, "row"), f"truth: {self.names['truth']}"]
+        return " · ".join(parts if positive is None else [*parts, f"positive class: {positive}"])
+
     def methods(self, n: int, n_missing: int) -> list[str]:
         lines = [rows_used(n, n_missing)]
         if "count" in self.names:

@@ -10,7 +10,7 @@ from polars_mleval.metrics.table import METRICS
 from polars_mleval.render import numbers
 from polars_mleval.render.document import Section, Table
 from polars_mleval.summaries import charts
-from polars_mleval.summaries.estimates import metric_format, reasons
+from polars_mleval.summaries.estimates import metric_format, reasons, spoken
 from polars_mleval.summaries.scored import Scored, key_labels
 
 _MOST_SHOWN = 20
@@ -88,9 +88,10 @@ def by_segment(
     )
     findings, methods = [], []
     if frame["low"].count() > 1:
-        measured = definition.label if definition.label[1].isupper() else definition.label.lower()
+        measured = spoken(metric)
         findings = [
-            f"By {by}, {numbers.series(weaker)} {'is' if len(weaker) == 1 else 'are'} clearly weaker than the other segments in {measured}."
+            f"By {by}, {numbers.series([numbers.quoted(one) for one in weaker])} "
+            f"{'is' if len(weaker) == 1 else 'are'} clearly weaker than the others in {measured}."
             if weaker
             else f"By {by}, none of the {len(frame):,} segments is clearly weaker than the others in {measured}."
         ]

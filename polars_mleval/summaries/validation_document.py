@@ -13,7 +13,7 @@ from polars_mleval.render import numbers
 from polars_mleval.render.document import Document, Plot, Section, Table
 from polars_mleval.summaries import charts
 from polars_mleval.summaries.comparison import differences_section, verdicts
-from polars_mleval.summaries.estimates import Estimate, metric_format, reasons
+from polars_mleval.summaries.estimates import Estimate, metric_format, reasons, spoken
 from polars_mleval.summaries.model import about
 from polars_mleval.summaries.scored import rows_used
 
@@ -43,12 +43,10 @@ def describe(
     sections = [Section("Scores", [_scores(summary, scores, best, confidence)], lambda: plots)]
     findings = []
     if best[0].estimate is not None:
-        lead = (
-            f"{names[0]} has the best {metric.label} of the {len(names)} models:"
-            if len(names) > 1
-            else f"On rows it was not trained on, {names[0]} has {metric.label}"
-        )
-        findings = [f"{lead} {best[0].phrase(confidence)}."]
+        name, label = numbers.quoted(names[0]), spoken(metric.name)
+        lead = f"Of {len(names)} models, {name} has the best {label}:"
+        alone = f"On rows that it was not trained on, the {label} of {name} is"
+        findings = [f"{lead if len(names) > 1 else alone} {best[0].phrase(confidence)}."]
     methods = _methods(trial, folds)
     if len(names) > 1 and findings:
         against = results.comparison(scores, folds, metric.name, names[0], confidence, "none")
@@ -70,7 +68,7 @@ def describe(
         methods.append(
             f"Each fold tuned its parameters by {metric.label}, in inner folds of its own training rows."
         )
-    headlines = [one.headline(confidence, f"{one.label} of {names[0]}") for one in best[:4]]
+    headlines = [one.headline(confidence, f"{one.label}: {names[0]}") for one in best[:4]]
     return Document(
         "Cross-validation", trial.problem.formula.text, headlines, findings, sections, methods
     )
@@ -89,7 +87,7 @@ def _scores(
         [
             name,
             *(
-                f"{formats[metric](value)}\n{numbers.interval(low, high, formats[metric])}"
+                f"{formats[metric](value)}\n({numbers.interval(low, high, formats[metric])})"
                 for metric, value, low, high in own.select(
                     "metric", "estimate", "low", "high"
                 ).rows()

@@ -1,0 +1,1 @@
+"""Benchmarks and simulations. They are run by hand, and never by the tests."""

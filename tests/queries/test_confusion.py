@@ -1,0 +1,105 @@
+from unittest import mock
+
+import polars as pl
+import pytest
+from sklearn.metrics import confusion_matrix
+from statsmodels.stats import inter_rater
+
+from tests.support import R, close, multiclass, one, r_data, scored
+
+
+def of_counts(tp, fp, fn, tn, **options):
+    cells = pl.DataFrame({"y": [1, 0, 1, 0], "x": [1, 1, 0, 0], "n": [tp, fp, fn, tn]})
+    return one(cells.mleval.confusion("y", "x", count="n", **options))
+
+
+def test_six_classes_agree_with_caret():
+    found = r_data("glass").mleval.confusion("truth", "predicted", average="per_class")
+    overall = [
+        "accuracy",
+        "kappa",
+        "accuracy_low",
+        "accuracy_high",
+        "no_information_rate",
+        "accuracy_p_value",
+    ]
+    assert found.select(overall).rows() == close([tuple(R["glass"]["overall"].values())[:6]] * 6)
+    spelt = {"npv": "Neg Pred Value"}
+    for name in "sensitivity specificity precision npv f1 prevalence detection_rate detection_prevalence balanced_accuracy".split():  # noqa: SIM905
+        expected = R["glass"]["classes"][spelt.get(name, name.replace("_", " ").title())]
+        # Where no prediction of a class is right, caret's F1 is NaN and ours is 0.
+        assert found[name].to_list() == close([one or 0 for one in expected])
+    assert found["kappa_p_value"].n_unique() == 1
+
+
+def test_bowker_agrees_with_r():
+    frame = r_data("iris").with_columns(predicted=pl.Series(R["bowker"]["predicted"]))
+    row = one(frame.mleval.confusion("Species", "predicted"))
+    assert row["mcnemar_p_value"] == close(R["bowker"]["p_value"])
+
+
+def test_bowker_leaves_out_pairs_that_never_occur():
+    cells = pl.DataFrame({"y": list("aabc"), "x": list("abbc"), "n": [5, 4, 5, 5]})
+    # One pair, (4 - 0)² / 4 = 4 on one degree of freedom: P(|z| > 2).
+    assert one(cells.mleval.confusion("y", "x", count="n"))["mcnemar_p_value"] == close(
+        0.04550026389635842
+    )
+
+
+def test_kappa_inference_is_that_of_statsmodels():
+    frame = multiclass()
+    expected = inter_rater.cohens_kappa(confusion_matrix(frame["y"], frame["label"]))
+    row = one(frame.mleval.confusion("y", "label"))
+    assert (row["kappa_low"], row["kappa_high"]) == close((expected.kappa_low, expected.kappa_upp))
+    assert row["kappa_p_value"] == pytest.approx(expected.pvalue_two_sided, rel=1e-9, abs=0)
+
+
+def test_mcnemar_at_its_edges():
+    assert of_counts(9, 5, 5, 9)["mcnemar_p_value"] == 1
+    flawless = of_counts(9, 0, 0, 9)
+    assert (flawless["mcnemar_p_value"], flawless["kappa_low"], flawless["kappa"]) == (
+        None,
+        None,
+        1,
+    )
+    assert "no errors" in flawless["note"]
+
+
+def test_counts_past_32_bits():
+    row = of_counts(6 * 10**9, 10**9, 10**9, 6 * 10**9)
+    assert (row["n"], row["mcc"], row["kappa"]) == (14 * 10**9, close(5 / 7), close(5 / 7))
+
+
+def test_a_class_that_is_never_predicted():
+    frame = pl.DataFrame({"y": list("aabbc"), "x": list("aabbb")})
+    row = frame.mleval.confusion("y", "x", average="per_class").row(2, named=True)
+    assert (row["class"], row["precision"], row["f1"]) == ("c", None, 0)
+    macro = one(frame.mleval.confusion("y", "x"))
+    assert (macro["class"], macro["precision"], macro["tp"]) == ("macro", close(5 / 9), None)
+    assert "never predicted" in macro["note"]
+
+
+def test_a_group_that_lacks_a_class_keeps_the_meaning_of_the_others():
+    frame = pl.DataFrame({"y": [0, 1, 2, 0, 1], "x": [0, 1, 2, 1, 1], "g": list("aaabb")})
+    found = frame.mleval.confusion("y", "x", by="g")
+    assert found.select("class", "sensitivity").rows() == [("macro", 1), ("macro", 0.5)]
+
+
+def test_the_matrix_has_its_zeros():
+    frame = multiclass(40)
+    found = frame.mleval.confusion_matrix("y", "label")
+    expected = confusion_matrix(frame["y"], frame["label"]).ravel()
+    assert 0 in expected
+    assert found["n"].to_list() == expected.tolist()
+    assert found["proportion"].to_list() == close((expected / 40).tolist())
+    assert found.row(1)[:2] == ("ant", "bee")
+
+
+def test_statsmodels_sees_each_distinct_table_once_and_only_if_asked():
+    frame = pl.concat(scored().with_columns(copy=copy) for copy in range(5)).lazy()
+    query = frame.mleval.confusion("y", "label", by=["g", "copy"])
+    with mock.patch.object(inter_rater, "cohens_kappa", wraps=inter_rater.cohens_kappa) as spy:
+        query.select("kappa", "note", "accuracy_low").collect()
+        assert spy.call_count == 0
+        assert query.collect()["kappa_low"].count() == 15
+        assert spy.call_count == 3

@@ -1,0 +1,206 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from great_tables import GT
+from matplotlib.figure import Figure
+
+import polars_mleval as ml
+from tests.support import CLASS_SCORES, close, expanded, multiclass, one, scored
+
+
+def said(summary):
+    return " ".join(summary.document.findings)
+
+
+def test_a_useless_model_earns_no_claim():
+    frame = scored(600).with_columns(pl.col("label", "p", "guess").reverse())
+    findings = said(frame.mleval.classification_report("y", "label", "p", by="g"))
+    for claim in (
+        "does not clearly beat",
+        "not clearly better than chance",
+        "none of the 3 segments",
+    ):
+        assert claim in findings
+    assert "do worse than always predicting the mean" in said(
+        frame.mleval.regression_report("amount", "guess")
+    )
+    assert "worse than chance" in said(
+        scored().mleval.classification_report("y", score=-pl.col("p"))
+    )
+
+
+def test_only_the_weak_one_of_many_segments_is_named():
+    frame = scored(60_000, decimals=6).with_columns(shop=pl.int_range(60_000) % 300)
+    weak = pl.col("shop") == 77
+    frame = frame.with_columns(
+        pl.when(weak)
+        .then(pl.col("p", "label", "guess").reverse())
+        .otherwise(pl.col("p", "label", "guess"))
+    )
+    for report in (
+        frame.mleval.classification_report("y", score="p", by="shop"),
+        frame.mleval.classification_report("y", "label", by="shop"),
+        frame.mleval.regression_report("amount", "guess", by="shop"),
+    ):
+        assert "“77” is clearly weaker" in said(report)
+        assert report.frames["segments"].filter("clearly_weaker")["shop"].to_list() == [77]
+        assert "280 are left out" in str(report)
+    assert len(report.to_html().encode()) < 300_000
+
+
+@pytest.mark.parametrize(
+    ("distort", "verdict"),
+    [
+        (lambda logit: logit, "no clear sign"),
+        (lambda logit: logit * 2, "too extreme"),
+        (lambda logit: logit / 2, "too cautious"),
+        (lambda logit: logit + 0.5, "run too high"),
+        (lambda logit: np.where(logit < -1, -np.inf, logit), "clearly miss"),
+    ],
+)
+def test_the_verdict_on_calibration(distort, verdict):
+    generator = np.random.default_rng(0)
+    logit = generator.normal(size=3000)
+    frame = pl.DataFrame(
+        {"y": generator.logistic(size=3000) < logit, "p": 1 / (1 + np.exp(-distort(logit)))}
+    )
+    assert verdict in said(frame.mleval.classification_report("y", score="p"))
+
+
+def test_where_the_classes_come_from():
+    frame = scored()
+    assert (
+        one(frame.mleval.classification_report("y", score="p").frames["confusion"])["tp"]
+        == (frame["y"] & frame["label"]).sum()
+    )
+    percent = pl.col("p") * 100
+    assert list(frame.mleval.classification_report("y", score=percent).frames) == ["auc", "roc"]
+    assert "p ≥ 30" in str(frame.mleval.classification_report("y", score=percent, threshold=30))
+    both = frame.mleval.classification_report("y", score={False: 1 - pl.col("p"), True: "p"})
+    assert str(both) == str(frame.mleval.classification_report("y", score="p"))
+    several = multiclass()
+    by_score = several.mleval.classification_report("y", score=CLASS_SCORES).frames["confusion"]
+    assert one(by_score) == close(one(several.mleval.confusion("y", "label")))
+
+
+def test_every_part_uses_the_same_rows():
+    frame = scored().with_columns(p=pl.when(pl.col("g") != "a").then("p"))
+    report = frame.mleval.classification_report("y", "label", "p")
+    assert (
+        report.document.sections[0].tables
+        == frame.drop_nulls()
+        .mleval.classification_report("y", "label", "p")
+        .document.sections[0]
+        .tables
+    )
+    assert f"{frame['p'].null_count()} with a missing value left out" in " ".join(
+        str(report).split()
+    )
+
+
+def test_counts_give_the_tables_of_expanded_rows():
+    frame = scored()
+    for call, columns in [
+        (ml.classification_report, ("y", "label", "p")),
+        (ml.regression_report, ("amount", "guess")),
+    ]:
+        counted, repeated = (
+            call(frame, *columns, count="times", by="g"),
+            call(expanded(frame), *columns, by="g"),
+        )
+        assert [one.tables for one in counted.document.sections] == [
+            one.tables for one in repeated.document.sections
+        ]
+
+
+def test_many_classes_show_those_that_matter():
+    generator = np.random.default_rng(0)
+    truth = generator.integers(0, 200, 20_000)
+    wrong = (truth == 123) | (generator.random(20_000) < 0.3)
+    frame = pl.DataFrame(
+        {"y": truth, "x": np.where(wrong, generator.integers(0, 200, 20_000), truth)}
+    )
+    report = frame.mleval.classification_report("y", "x")
+    matrix, by_class = report.document.sections[0].tables[0], report.document.sections[1].tables[0]
+    assert "123" in matrix.labels
+    assert matrix.labels[-1] == "(191 others)"
+    assert sum(int(cell.replace(",", "")) for row in matrix.rows for cell in row[1:]) == 20_000
+    assert by_class.rows[0][0] == "123"
+    assert "180 are left out" in by_class.notes[0]
+
+
+FRAME = scored(60)
+AWKWARD = {
+    "no rows": FRAME.clear(),
+    "one row": FRAME[:1],
+    "all null": FRAME.with_columns(pl.when(False).then(pl.col("y", "amount"))),
+    "one class": FRAME.filter("y"),
+    "constant": FRAME.with_columns(p=0.5, q=0.5, label=True, amount=2.0, guess=2.0),
+    "perfect": FRAME.with_columns(p=pl.col("y") * 1.0, label="y", guess="amount"),
+    "infinite": FRAME.with_columns(
+        p=pl.col("p").replace(FRAME["p"][0], np.inf), amount=pl.col("amount") * 1e100
+    ),
+    "no weight": FRAME.with_columns(w=0),
+}
+
+
+@pytest.mark.parametrize("options", [{}, {"by": "g"}, {"by": "g", "weight": "w"}], ids=str)
+@pytest.mark.parametrize("kind", AWKWARD)
+def test_awkward_data_give_a_page_without_nan(kind, options):
+    frame = AWKWARD[kind]
+    report = ml.combine(
+        frame.mleval.classification_report("y", "label", "p", **options),
+        frame.mleval.regression_report("amount", "guess", **options),
+        frame.mleval.comparison_report("y", ["p", "q"], resamples=20, **options),
+    )
+    assert not re.search(r"\b(None|nan|NaN|inf)\b", str(report) + report.to_html())
+
+
+def test_tables_and_figures_to_restyle():
+    report = ml.combine(
+        FRAME.mleval.lm("amount ~ guess"), FRAME.mleval.classification_report("y", score="p"), FRAME
+    )
+    assert all(isinstance(table, GT) for table in report.tables.values())
+    assert (
+        "Coefficients"
+        in report.tables["Linear model: Coefficients"].cols_hide("std_error").as_raw_html()
+    )
+    figure = report.figures["Classification report: ROC curve"]
+    assert isinstance(figure, Figure)
+    assert (
+        figure.axes[0].lines[0].get_ydata().tolist()
+        == FRAME.mleval.roc("y", "p")["sensitivity"].to_list()
+    )
+    assert "The first 50 of 60 rows" in str(report)
+
+
+def test_the_same_input_gives_the_same_bytes():
+    pages = {
+        scored(3000).mleval.regression_report("amount", "guess", by="g").to_html() for _ in range(2)
+    }
+    assert len(pages) == 1
+
+
+def test_save(tmp_path, monkeypatch):
+    report, path = ml.combine(FRAME, title="Größe"), tmp_path / "new" / "report.html"
+    assert report.save(str(path)) == path
+    assert path.read_text("utf-8") == report.to_html()
+    assert report.save(tmp_path / "report.txt").read_text("utf-8") == f"{report}\n"
+    path.chmod(0o600)
+    report.save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
+    with pytest.raises(ml.MlevalError, match="print the page"):
+        report.save(tmp_path / "report.pdf")
+
+    def half(self, content):
+        self.write_text("half")
+        raise OSError("disk full")
+
+    monkeypatch.setattr(Path, "write_bytes", half)
+    with pytest.raises(OSError, match="disk full"):
+        ml.combine(FRAME).save(path)
+    assert path.read_text("utf-8") == report.to_html()
+    assert list(path.parent.iterdir()) == [path]
