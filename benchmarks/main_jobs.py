@@ -54,13 +54,13 @@ def labels():
         1.2,
     )
     untested = pl.exclude("^kappa_.*$", "mcnemar_p_value")
-    bare = frame.lazy().group_by("g", "y", "label").len().filter("y", "label").sort("g")
+    bare = frame.lazy().group_by("g", "y", "label").len()
     yield Job(
         "`confusion`, 10M, 1,000 groups, without kappa and McNemar tests",
         lambda: (
             frame.lazy().mleval.confusion("y", "label", by="g").select(untested).collect()["tp"]
         ),
-        {"bare `group_by().len()`": lambda: bare.collect()["len"]},
+        {"bare `group_by().len()`": lambda: bare.collect().filter("y", "label").sort("g")["len"]},
         0.5,
     )
     tested = ["accuracy_low", "accuracy_p_value", "kappa_low", "mcnemar_p_value"]
@@ -140,7 +140,7 @@ def losses():
 
 
 def bootstraps():
-    frame, peer = scored(100_000), rs.Bootstrap(iterations=1000, seed=0, quiet=True)
+    frame, peer = scored(100_000), rs.Bootstrap(iterations=1000, seed=0)
     yield Job(
         "Bootstrap of AUC, 100k rows, 1,000 resamples",
         lambda: frame.mleval.evaluate("y", "roc_auc", score="p", method="bootstrap").row(0)[2:4],

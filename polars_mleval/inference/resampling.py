@@ -17,7 +17,7 @@ Method: TypeAlias = Literal["auto", "bootstrap"]
 Draw: TypeAlias = Callable[[np.random.Generator, int], Array]
 
 # Masses made at a time: enough to hide Python's overhead, few enough to stay in the cache.
-_CHUNK = 1 << 18
+_CHUNK = 1 << 19
 # A binomial draw for a cell costs about as much as drawing this many rows.
 _ROWS_A_CELL = 16
 
@@ -71,7 +71,7 @@ class Sampler:
         weights = cells.values("weight") if cells.is_weighted else None
         if "cluster" in cells.inputs:
             cluster, units = dense(cells.values("cluster"))
-            clusters, mass = _uniform(units), counts * (1.0 if weights is None else weights)
+            clusters, mass = _uniform(units), counts * (1 if weights is None else weights)
             return cls(lambda *chunk: clusters(*chunk).take(cluster, axis=1) * mass, units)
         rows = _in_proportion(counts)
         draw: Draw = rows if weights is None else lambda *chunk: rows(*chunk) * weights
@@ -81,7 +81,7 @@ class Sampler:
 def _in_proportion(counts: Array) -> Draw:
     n = int(counts.sum())
     if n > _ROWS_A_CELL * len(counts):
-        return lambda generator, size: generator.multinomial(n, counts / n, size).astype(np.float64)
+        return lambda generator, size: generator.multinomial(n, counts / n, size)
     rows, starts = _uniform(n), np.cumsum(counts) - counts
     if n == len(counts):
         return rows
@@ -94,6 +94,6 @@ def _uniform(n: int) -> Draw:
     def draw(generator: np.random.Generator, size: int) -> Array:
         picks = generator.integers(0, n, (size, n))
         picks += np.arange(size)[:, None] * n
-        return np.bincount(picks.ravel(), minlength=size * n).reshape(size, n).astype(np.float64)
+        return np.bincount(picks.ravel(), minlength=size * n).reshape(size, n)
 
     return draw

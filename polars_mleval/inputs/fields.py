@@ -153,7 +153,7 @@ class Inputs:
             role, mark, _ = name.partition("#")
             one = self.fields.get(role)
             if one is not None and one.rule is not None and bool(mark) == witnesses:
-                one.rule.verify(one.column.name, frame[name])
+                one.rule.verify(one.column.name, frame[name], summed=witnesses)
 
     def classes(self, seen: Mapping[str, pl.Series] | pl.DataFrame) -> labels.Classes:
         seen_in = [(column, seen[role]) for role, column in self.label_columns.items()]

@@ -69,10 +69,10 @@ def in_own_type(value: float, dtype: pl.DataType) -> float:
     return float(value)
 
 
-def refuse_nan(name: str) -> MlevalError:
+def refuse_nan(name: str, *, or_infinite: bool = False) -> MlevalError:
     return MlevalError(
-        f"Column {shown(name)} holds NaN. If it marks a missing value, use `fill_nan(None)` to "
-        "leave those rows out."
+        f"Column {shown(name)} holds NaN{' (or both inf and -inf)' * or_infinite}. If it marks a "
+        "missing value, use `fill_nan(None)` to leave those rows out."
     )
 
 
@@ -87,13 +87,13 @@ class Rule:
     witnesses: Callable[[pl.Expr], list[pl.Expr]]
     whole: bool = False
 
-    def verify(self, name: str, values: pl.Series) -> None:
+    def verify(self, name: str, values: pl.Series, *, summed: bool = False) -> None:
         if values.null_count() == len(values):
             return
         numbers = (values.drop_nulls() if values.has_nulls() else values).to_numpy()
         low, high = float(numbers.min()), float(numbers.max())
         if low != low:
-            raise refuse_nan(name)
+            raise refuse_nan(name, or_infinite=summed and self is FINITE)
         offenders = [value for value in (low, high) if not self.low <= value <= self.high]
         if self.whole and not offenders:
             offenders = numbers[numbers != numbers.round()][:1].tolist()
@@ -107,7 +107,11 @@ def _extremes(values: pl.Expr) -> list[pl.Expr]:
 
 SCORE = Rule(-float("inf"), float("inf"), "", lambda values: [values.nan_max()])
 FINITE = Rule(
-    -_LARGEST, _LARGEST, "Values must be finite: filter those rows out or set them null.", _extremes
+    -_LARGEST,
+    _LARGEST,
+    "Values must be finite: filter those rows out or set them null.",
+    # The quickest aggregate that no NaN or infinity leaves finite.
+    lambda values: [values.sum()],
 )
 PROBABILITY = Rule(
     0,

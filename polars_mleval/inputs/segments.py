@@ -6,6 +6,7 @@ resamples, so that one formula serves one group, many groups and many resamples.
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -47,9 +48,13 @@ class Segments:
         """Each element's segment."""
         return np.repeat(np.arange(len(self)), self.sizes)
 
+    @property
+    def lasts(self) -> Array:
+        """The position of the last element of each segment that has any."""
+        return self.offsets[1:][self.sizes > 0] - 1
+
     def bounds(self) -> list[tuple[int, int]]:
-        offsets = self.offsets.tolist()
-        return list(zip(offsets[:-1], offsets[1:], strict=True))
+        return list(pairwise(self.offsets.tolist()))
 
     def keeping(self, positions: Array) -> "Segments":
         """The segments of the elements at these ascending positions."""
@@ -86,8 +91,7 @@ class Segments:
     def last(self, values: Array) -> Array:
         """Each segment's last value, or 0."""
         result = np.zeros((*values.shape[:-1], len(self)), values.dtype)
-        filled = self.sizes > 0
-        result[..., filled] = values[..., self.offsets[1:][filled] - 1]
+        result[..., self.sizes > 0] = values[..., self.lasts]
         return result
 
     def increments(self, running: Array) -> Array:
@@ -97,13 +101,6 @@ class Segments:
         firsts = self.starts[self.sizes > 0]
         result[..., firsts] = running[..., firsts]
         return result
-
-    def order(self, values: Array, *, descending: bool = False) -> Array:
-        """The positions that sort each segment."""
-        keys = {"value": values} if len(self) == 1 else {"id": self.ids, "value": values}
-        directions = [descending and key == "value" for key in keys]
-        ordering = pl.arg_sort_by(list(keys), descending=directions, maintain_order=True)
-        return pl.DataFrame(keys).select(ordering).to_series().to_numpy()
 
 
 def tally(slots: Array, values: Array, size: int) -> Array:

@@ -62,6 +62,8 @@ def repeated(text: str | None, size: int) -> pl.Series:
 
 
 def _typed(name: str, values: Array | pl.Series, dtype: Any) -> pl.Series:
+    if isinstance(values, np.ndarray) and values.dtype.kind == "f" and not np.isnan(values).any():
+        return pl.Series(name, values.astype(np.int64) if dtype == pl.Int64 else values, dtype)
     series = pl.Series(name, values, nan_to_null=True)
     return series if series.dtype == dtype else series.cast(dtype)
 

@@ -14,8 +14,10 @@ from polars_mleval.inputs.segments import Array, Segments, tally
 from polars_mleval.metrics.definition import Metric, Reduction
 from polars_mleval.metrics.probability import check_probabilities
 from polars_mleval.metrics.ranking import binary_problem
+from polars_mleval.metrics.threads import blocks, threaded
 
 _NEWTON_STEPS = 50
+_BLOCK = 1 << 17
 
 
 def even_bin(inputs: Inputs, probability: pl.Expr) -> pl.Expr:
@@ -113,17 +115,16 @@ class Recalibration(Reduction[Coefficient]):
         # A slope of 0 is where the likelihood is most curved, so no step from there overshoots.
         slope = np.full(whole.shape, 0.0 if self.fits_slope else 1.0)
         for _ in range(_NEWTON_STEPS):
-            fitted = 1 / (1 + np.exp(-groups.spread(level) - groups.spread(slope) * centred))
-            expected = mass * fitted
-            variance = expected * (1 - fitted)
-            curvature = information = groups.sum(variance)
-            level_step, slope_step = (hits - groups.sum(expected)) / curvature, 0 * slope
+            expected, curvature, *moments = _moments(level, slope, centred, mass, groups)
+            level_step, slope_step, information = (
+                (hits - expected) / curvature,
+                0 * slope,
+                curvature,
+            )
             if self.fits_slope:
-                variance *= centred
-                tilt = groups.sum(variance) / curvature
-                information = groups.sum(variance * centred) - tilt**2 * curvature
-                pull = hit_moment - groups.sum(expected * centred) - tilt * curvature * level_step
-                slope_step = pull / information
+                tilt = moments[1] / curvature
+                information = moments[2] - tilt**2 * curvature
+                slope_step = (hit_moment - moments[0] - moments[1] * level_step) / information
                 level_step = level_step - tilt * slope_step
             damping = np.maximum(np.abs(level_step) / 2, 1)
             level, slope = level + level_step / damping, slope + slope_step / damping
@@ -132,6 +133,22 @@ class Recalibration(Reduction[Coefficient]):
                 break
         estimate = np.where(exists & settled, slope if self.fits_slope else level - centre, np.nan)
         return Coefficient(estimate, 1 / np.sqrt(information))
+
+
+def _moments(level: Array, slope: Array, x: Array, mass: Array, groups: Segments) -> Array:
+    """The sums of p, p(1 - p), px, p(1 - p)x and p(1 - p)x², by blocks that fit the cache."""
+
+    def of_block(block: slice) -> Array:
+        own, at = Segments(np.clip(groups.offsets, block.start, block.stop) - block.start), x[block]
+        fitted = 1 / (1 + np.exp(-own.spread(level) - own.spread(slope) * at))
+        expected = mass[..., block] * fitted
+        variance = expected * (1 - fitted)
+        tilted = variance * at
+        return np.array(
+            [own.sum(one) for one in (expected, variance, expected * at, tilted, tilted * at)]
+        )
+
+    return sum(threaded(of_block, blocks(len(x), _BLOCK)), np.zeros((5, *level.shape)))
 
 
 def _recalibration(name: str, definition: str, undefined: str) -> Metric[Coefficient]:

@@ -1,7 +1,7 @@
 """Metrics of predicted labels."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -12,8 +12,8 @@ from polars_mleval.inputs.segments import Array
 from polars_mleval.metrics.definition import Metric, defined
 from polars_mleval.metrics.tables import TABLES, Counts, Tables
 
-# A share is (hits, trials). The same functions serve arrays of counts and a curve's expressions.
-Share: TypeAlias = Callable[[Any], tuple[Any, Any]]
+# A share is (hits, trials).
+Share: TypeAlias = Callable[[Counts], tuple[Array, Array]]
 
 SHARES: dict[str, Share] = {
     "sensitivity": lambda c: (c.tp, c.tp + c.fn),
@@ -26,9 +26,8 @@ SHARES: dict[str, Share] = {
 }
 
 
-def share(name: str, counts: Any) -> Any:
-    hits, trials = SHARES[name](counts)
-    return hits / trials
+def share(name: str, counts: Counts) -> Array:
+    return np.divide(*SHARES[name](counts))
 
 
 def rate(name: str) -> Callable[[Tables], Array]:

@@ -81,6 +81,42 @@ def sort_each(keys: Array, groups: Segments) -> None:
     list(threaded(sort, [pieces[first::threads] for first in range(threads)]))
 
 
+def ordering(values: Array, groups: Segments) -> tuple[Array, Array]:
+    """The positions that sort each group of Float64 values, and the values in that order.
+
+    A key is a value's leading bits, with its position in the others. The few values that those
+    bits do not tell apart are put right afterwards.
+    """
+    keys, low = np.empty(len(values), np.int64), (1 << len(values).bit_length()) - 1
+    pieces = blocks(len(values), _BLOCK)
+
+    def fill(block: slice) -> None:
+        bits = (values[block] + 0.0).view(np.int64)
+        bits ^= (bits >> 63) & _MAGNITUDE
+        np.bitwise_or(bits & ~low, np.arange(block.start, block.stop), out=keys[block])
+
+    def gather(block: slice) -> None:
+        values.take(order[block], out=ordered[block], mode="clip")
+
+    list(threaded(fill, pieces))
+    sort_each(keys, groups)
+    order, ordered = keys & low, np.empty(len(values))
+    list(threaded(gather, pieces))
+    falls = np.append(ordered[1:] < ordered[:-1], False)[: len(values)]
+    falls[groups.lasts] = False
+    if falls.any():
+        keys &= ~low
+        ends = np.append(keys[1:] != keys[:-1], True)
+        ends[groups.lasts] = True
+        run = np.cumsum(ends) - ends
+        unsorted = np.zeros(run[-1] + 1, bool)
+        unsorted[run[falls]] = True
+        places = np.flatnonzero(unsorted[run])
+        mended = places[np.lexsort((ordered[places], run[places]))]
+        order[places], ordered[places] = order[mended], ordered[mended]
+    return order, ordered
+
+
 def _halve(keys: Array, start: int, stop: int) -> list[tuple[int, int]]:
     middle = (start + stop) // 2
     if stop - start > 1:
@@ -98,5 +134,5 @@ def unpack(keys: Array, groups: Segments) -> tuple[Array, Array]:
 
     list(threaded(split, blocks(len(keys), _BLOCK)))
     np.not_equal(keys[1:], keys[:-1], out=ends[:-1])
-    ends[groups.offsets[1:][groups.sizes > 0] - 1] = True
+    ends[groups.lasts] = True
     return labels, ends

@@ -1,6 +1,7 @@
 """Metrics of predicted probabilities that are a mean loss."""
 
 import sys
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -13,8 +14,10 @@ from polars_mleval.inputs.segments import Array, Segments
 from polars_mleval.metrics.definition import Metric
 from polars_mleval.metrics.means import MeanLoss, counted
 from polars_mleval.metrics.regression import loss_metric
+from polars_mleval.metrics.threads import blocks, threaded
 
 _EPSILON = sys.float_info.epsilon
+_BLOCK = 1 << 18
 
 
 def check_probabilities(rows: Rows) -> None:
@@ -47,12 +50,27 @@ def _outcomes(inputs: Inputs) -> list[tuple[pl.Expr, pl.Expr]]:
 
 def _log_loss(inputs: Inputs) -> pl.Expr:
     outcomes = _outcomes(inputs)
-    if len(outcomes) == 1:
-        [(occurs, probability)] = outcomes
-        of_truth = pl.when(occurs).then(probability).otherwise(1 - probability)
-    else:
+    if len(outcomes) > 1:
         of_truth = pl.coalesce(pl.when(occurs).then(chance) for occurs, chance in outcomes)
-    return -of_truth.clip(_EPSILON, 1 - _EPSILON).log()
+        outcomes = [(of_truth.is_not_null(), of_truth)]
+    [(occurs, probability)] = outcomes
+    return pl.map_batches(
+        [probability, occurs.fill_null(False)], _surprise, pl.Float64, is_elementwise=True
+    )
+
+
+def _surprise(columns: Sequence[pl.Series]) -> pl.Series:
+    """In place and by blocks: an eager expression would write a whole column for each step."""
+    probability, missed = columns[0].to_numpy(), (~columns[1]).to_numpy()
+    losses = np.empty(len(probability))
+
+    def fill(block: slice) -> None:
+        chance = np.subtract(probability[block], missed[block], out=losses[block])
+        np.clip(np.abs(chance, out=chance), _EPSILON, 1 - _EPSILON, out=chance)
+        np.negative(np.log(chance, out=chance), out=chance)
+
+    list(threaded(fill, blocks(len(losses), _BLOCK)))
+    return pl.Series(losses)
 
 
 def _brier(inputs: Inputs) -> pl.Expr:

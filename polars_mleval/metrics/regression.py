@@ -13,6 +13,7 @@ from polars_mleval.inputs.rows import Rows
 from polars_mleval.inputs.segments import Array, Segments
 from polars_mleval.metrics.definition import Metric, Reduction
 from polars_mleval.metrics.means import MeanLoss, counted, merged, total, total_mass
+from polars_mleval.metrics.packing import ordering
 
 
 def error(inputs: Inputs) -> pl.Expr:
@@ -30,10 +31,15 @@ ABSOLUTE = MeanLoss("absolute", "values", lambda inputs: error(inputs).abs())
 
 @dataclass(frozen=True, eq=False)
 class Explained:
-    """The mean squared error beside the truth's own variance, which is 0 only if it is constant."""
+    """The mean squared error beside the truth's own variance."""
 
     mse: Array
     variance: Array
+
+    @classmethod
+    def of(cls, mse: Array, mean: Array, variance: Array) -> "Explained":
+        # A constant varies about its computed mean by that mean's rounding error.
+        return cls(mse, np.where(np.sqrt(variance) > 1e-14 * np.abs(mean), variance, 0))
 
 
 class ExplainedReduction(Reduction[Explained]):
@@ -44,10 +50,9 @@ class ExplainedReduction(Reduction[Explained]):
 
         def weigh(mass: Array) -> Explained:
             whole = groups.sum(mass)
-            centred = truth - groups.spread(groups.sum(mass * truth) / whole)
-            present = np.where(mass > 0, truth, np.nan)
-            varies = groups.max(np.fmax(present, -np.inf)) > groups.min(np.fmin(present, np.inf))
-            return Explained(mean_squared(mass), varies * groups.sum(mass * centred**2) / whole)
+            mean = groups.sum(mass * truth) / whole
+            centred = truth - groups.spread(mean)
+            return Explained.of(mean_squared(mass), mean, groups.sum(mass * centred**2) / whole)
 
         return weigh
 
@@ -58,19 +63,16 @@ class ExplainedReduction(Reduction[Explained]):
         else:
             mean = total(inputs, inputs["truth"]) / total_mass(inputs)
             variance = total(inputs, (inputs["truth"] - mean) ** 2) / total_mass(inputs)
-        moments = {"mean": mean, "variance": variance, "least": truth.min(), "most": truth.max()}
-        return {**(SQUARED.aggregations(inputs) or {}), **moments}
+        return {**(SQUARED.aggregations(inputs) or {}), "mean": mean, "variance": variance}
 
     def merge(self, aggregates: pl.DataFrame, groups: Segments, inputs: Inputs) -> Explained:
         mass, whole = aggregates["mass"].to_numpy(), merged(aggregates, groups, "mass")
-        mean, variance, least, most = (
-            np.where(mass > 0, aggregates[name].to_numpy(), absent)
-            for name, absent in [("mean", 0), ("variance", 0), ("least", np.inf), ("most", -np.inf)]
+        means, variances = (
+            np.where(mass > 0, aggregates[name].to_numpy(), 0) for name in ("mean", "variance")
         )
-        apart = mean - groups.spread(groups.sum(mass / groups.spread(whole) * mean))
-        pooled = groups.sum(mass * (variance + apart**2)) / whole
-        varies = groups.max(most) > groups.min(least)
-        return Explained(SQUARED.merge(aggregates, groups, inputs), varies * pooled)
+        mean = groups.sum(mass / groups.spread(whole) * means)
+        pooled = groups.sum(mass * (variances + (means - groups.spread(mean)) ** 2)) / whole
+        return Explained.of(SQUARED.merge(aggregates, groups, inputs), mean, pooled)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,8 +99,7 @@ class Ordered:
 
 
 def prepare_ordered(values: Array, groups: Segments) -> Callable[[Array], Ordered]:
-    order = groups.order(values)
-    ordered = values[order]
+    order, ordered = ordering(values, groups)
     return lambda mass: Ordered(groups, ordered, groups.cumsum(mass.take(order, axis=-1)))
 
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from polars_mleval.inputs.segments import Array, Segments
-from polars_mleval.metrics.packing import Packing, sort_each, unpack
+from polars_mleval.metrics.packing import Packing, ordering, sort_each, unpack
 
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
     """A step for each distinct score: its own masses, and the running totals that include them.
 
-    Steps without a positive add nothing to any ranking metric, so only curves keep them.
+    Steps without a positive add nothing to any ranking metric, and are left out.
     """
 
     steps: Segments
@@ -23,49 +23,49 @@ class Sweep:
     neg: Array
     positives: Array
     negatives: Array
-    thresholds: Array | None = None
 
 
-def sweep(
-    scores: Array, labels: Array, groups: Segments, mass: Array | None, *, curve: bool = False
-) -> Sweep:
-    packing = Packing.suited_to(scores) if mass is None else None
-    if packing is None:
-        weigh = prepare_sweep(scores, labels, groups, curve=curve)
-        return weigh(np.ones(len(scores)) if mass is None else mass)
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """The running totals at every distinct score."""
+
+    steps: Segments
+    scores: Array
+    tp: Array
+    fp: Array
+
+
+def _packed(
+    scores: Array, labels: Array, groups: Segments, packing: Packing
+) -> tuple[Array, Array, Array]:
     keys = packing.pack(scores, labels)
     sort_each(keys, groups)
-    labels, ends = unpack(keys, groups)
-    if curve:
-        return _every_step(keys, labels, ends, groups, packing)
-    del keys
-    return _positive_steps(labels, ends, groups)
+    return keys, *unpack(keys, groups)
 
 
-def _every_step(
-    ranks: Array, labels: Array, ends: Array, groups: Segments, packing: Packing
-) -> Sweep:
+def sweep(scores: Array, labels: Array, groups: Segments, mass: Array | None) -> Sweep:
+    packing = Packing.suited_to(scores) if mass is None else None
+    if packing is None:
+        return prepare_sweep(scores, labels, groups)(np.ones(len(scores)) if mass is None else mass)
+    return _positive_steps(*_packed(scores, labels, groups, packing)[1:], groups)
+
+
+def curve(scores: Array, labels: Array, groups: Segments, mass: Array | None) -> Curve:
+    packing = Packing.suited_to(scores) if mass is None else None
+    if packing is None:
+        order, ends = sorted_runs(scores, groups)
+        last, own = np.flatnonzero(ends), 1 if mass is None else mass[order]
+        tp, fp = (groups.cumsum(own * side)[last] for side in (labels[order], ~labels[order]))
+        return Curve(groups.keeping(last), scores[order[last]] + 0.0, tp, fp)
+    ranks, labels, ends = _packed(scores, labels, groups, packing)
     last = np.flatnonzero(ends)
-    steps = groups.keeping(last)
-    kept = slice(None) if len(last) == len(ends) else last
-    tp = np.cumsum(labels)[kept].astype(np.float64)
-    fp = last - tp
-    if len(groups) > 1:
-        positives = groups.sum(labels)
-        before = np.cumsum(positives) - positives
-        tp -= steps.spread(before)
-        fp -= steps.spread(groups.starts - before)
+    steps, kept = groups.keeping(last), slice(None) if len(last) == len(ends) else last
+    ranks, tp = ranks[kept], np.cumsum(labels)[kept]
+    fp = np.subtract(last, tp, out=last)
     fp += 1
-    return Sweep(
-        steps,
-        tp,
-        fp,
-        steps.increments(tp),
-        steps.increments(fp),
-        steps.last(tp),
-        steps.last(fp),
-        packing.scores(ranks[kept]),
-    )
+    if len(groups) > 1:
+        tp, fp = (side - steps.spread(np.append(0, side)[steps.starts]) for side in (tp, fp))
+    return Curve(steps, packing.scores(ranks), tp, fp)
 
 
 def _positive_steps(labels: Array, ends: Array, groups: Segments) -> Sweep:
@@ -93,9 +93,7 @@ def _positive_steps(labels: Array, ends: Array, groups: Segments) -> Sweep:
     return Sweep(steps, tp, fp, pos, neg, positives, groups.sizes - positives)
 
 
-def prepare_sweep(
-    scores: Array, labels: Array, groups: Segments, *, curve: bool = False
-) -> Callable[[Array], Sweep]:
+def prepare_sweep(scores: Array, labels: Array, groups: Segments) -> Callable[[Array], Sweep]:
     """Sort once; the function returned sweeps any masses of the rows."""
     order, ends = sorted_runs(scores, groups)
     labels = labels[order]
@@ -103,32 +101,31 @@ def prepare_sweep(
     positives_to = np.cumsum(labels)[last]
     negatives_to = last + 1 - positives_to
     negatives_before = negatives_to - np.diff(negatives_to, prepend=0)
-    kept = slice(None) if curve else np.flatnonzero(np.diff(positives_to, prepend=0))
+    kept = np.flatnonzero(np.diff(positives_to, prepend=0))
     steps = groups.keeping(last[kept])
     positive = _Side(np.flatnonzero(labels), order, groups, steps)
     negative = _Side(np.flatnonzero(~labels), order, groups, steps)
     tp_at, fp_at = positive.index(positives_to[kept]), negative.index(negatives_to[kept])
     above_at = negative.index(negatives_before[kept])
     has_ties = bool((above_at != fp_at).any())
-    thresholds = scores[order[last]] + 0.0 if curve else None
 
     def weigh(mass: Array) -> Sweep:
         all_tp, all_fp = positive.running(mass), negative.running(mass)
         tp, fp = all_tp.take(tp_at, axis=-1), all_fp.take(fp_at, axis=-1)
         neg = fp - all_fp.take(above_at, axis=-1) if has_ties else np.zeros(fp.shape[-1])
         totals = all_tp.take(positive.total_at, axis=-1), all_fp.take(negative.total_at, axis=-1)
-        return Sweep(steps, tp, fp, steps.increments(tp), neg, *totals, thresholds)
+        tp, positives, negatives = (one.astype(np.float64, copy=False) for one in (tp, *totals))
+        return Sweep(steps, tp, fp, steps.increments(tp), neg, positives, negatives)
 
     return weigh
 
 
 def sorted_runs(scores: Array, groups: Segments) -> tuple[Array, Array]:
     """The order from each group's highest score down, and which rows end a run of ties."""
-    order = groups.order(scores, descending=True).astype(np.int64)
-    ordered = scores[order]
+    order, ordered = ordering(-scores, groups)
     ends = np.ones(len(scores), bool)
     np.not_equal(ordered[1:], ordered[:-1], out=ends[:-1])
-    ends[groups.offsets[1:][groups.sizes > 0] - 1] = True
+    ends[groups.lasts] = True
     return order, ends
 
 
@@ -144,6 +141,6 @@ class _Side:
         return np.where(passed > self.steps.spread(self.groups.starts), passed, 0)
 
     def running(self, mass: Array) -> Array:
-        totals = np.zeros((*mass.shape[:-1], len(self.rows) + 1))
+        totals = np.zeros((*mass.shape[:-1], len(self.rows) + 1), mass.dtype)
         totals[..., 1:] = self.groups.cumsum(mass.take(self.rows, axis=-1))
         return totals

@@ -14,7 +14,7 @@ from polars_mleval.models.design import Design
 
 # A group this tall is reduced alone, in blocks; shorter ones are reduced many at a time.
 _TALL = 2048
-_VALUES_A_BLOCK = 1 << 18
+_VALUES_A_BLOCK = 1 << 19
 # Cross-products lose as many digits as their condition number has: here at most five of sixteen.
 _WORST_CONDITION = 1e5
 

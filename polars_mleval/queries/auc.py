@@ -17,7 +17,7 @@ from polars_mleval.inputs.source import FrameT, Result, Source, notes, repeated,
 from polars_mleval.metrics.ranking import RANKING, averaged, scored_classes
 from polars_mleval.metrics.table import METRICS
 from polars_mleval.queries import score_ranges
-from polars_mleval.queries.results import NO_ROWS, SIZES, WEIGHTED, floats, with_inferred
+from polars_mleval.queries.results import NO_ROWS, SIZES, WEIGHTED, Inferred, floats, with_inferred
 
 _ESTIMATES = {"class": pl.String, **SIZES, **floats("auc", "auc_se"), "note": pl.String}
 _COLUMNS = ("class", *SIZES, "auc", "auc_se", "auc_low", "auc_high", "note")
@@ -64,7 +64,9 @@ def auc(
     def interval(estimate: Array, std_error: Array) -> list[Array]:
         return list(np.clip(wald(estimate, std_error, confidence)[2:], 0, 1))
 
-    result = with_inferred(estimates, ["auc_low", "auc_high"], interval, ["auc", "auc_se"])
+    result = with_inferred(
+        estimates, Inferred(["auc_low", "auc_high"], interval, ["auc", "auc_se"])
+    )
     return source.deliver(result, _COLUMNS, frame)
 
 

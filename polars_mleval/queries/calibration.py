@@ -1,5 +1,6 @@
 """The table behind a calibration plot."""
 
+from functools import partial
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
@@ -15,8 +16,8 @@ from polars_mleval.inputs.source import FrameT, Result, Source
 from polars_mleval.metrics.calibration import even_bin
 from polars_mleval.metrics.probability import check_probabilities
 from polars_mleval.metrics.ranking import binary_problem
-from polars_mleval.metrics.sweep import sweep
-from polars_mleval.queries.results import floats, with_inferred
+from polars_mleval.metrics.sweep import curve
+from polars_mleval.queries.results import Inferred, floats, with_inferred
 
 Strategy: TypeAlias = Literal["quantile", "even"]
 
@@ -54,30 +55,27 @@ def calibration(
     def binned(rows: Rows) -> Result:
         check_probabilities(rows)
         problem = *binary_problem(rows), rows.groups
-        one = by_rows = sweep(*problem, None if rows.is_plain else rows.mass, curve=True)
+        one = by_rows = curve(*problem, None if rows.is_plain else rows.mass)
         if rows.is_weighted:
-            by_rows = sweep(*problem, rows.counts if "count" in inputs else None, curve=True)
-        assert one.thresholds is not None
-        steps = one.steps
+            by_rows = curve(*problem, rows.counts if "count" in inputs else None)
+        steps, passed = one.steps, by_rows.tp + by_rows.fp
         if strategy == "even":
             which = (
-                pl.select(even_bin(inputs, pl.lit(pl.Series(one.thresholds))))
-                .to_series()
-                .to_numpy()
+                pl.select(even_bin(inputs, pl.lit(pl.Series(one.scores)))).to_series().to_numpy()
             )
         else:
-            n = steps.spread(by_rows.positives + by_rows.negatives)
-            below = n - by_rows.tp - by_rows.fp
-            which = np.clip(np.ceil(below * bins / np.maximum(n - 1, 1)) - 1, 0, bins - 1)
-        opens = steps.increments(which) != 0
-        opens[steps.starts[steps.sizes > 0]] = True
-        starts = np.flatnonzero(opens)
-        cells, group = Segments(np.append(starts, len(which))), steps.keeping(starts).ids
-        hits, misses = cells.sum(one.pos), cells.sum(one.neg)
+            n = steps.spread(steps.last(passed))
+            which = np.clip(np.ceil((n - passed) * bins / np.maximum(n - 1, 1)) - 1, 0, bins - 1)
+        closes = np.append(which[1:] != which[:-1], True)[: len(which)]
+        closes[steps.lasts] = True
+        last = np.flatnonzero(closes)
+        cells, in_group = Segments(np.append(0, last + 1)), steps.keeping(last)
+        hits, misses = (in_group.increments(side[last]) for side in (one.tp, one.fp))
+        expected, group = cells.sum(steps.increments(one.tp + one.fp) * one.scores), in_group.ids
         columns = {
-            "bin": which[starts],
-            "n": cells.sum(by_rows.pos) + cells.sum(by_rows.neg),
-            "mean_probability": cells.sum((one.pos + one.neg) * one.thresholds) / (hits + misses),
+            "bin": which[last],
+            "n": in_group.increments(passed[last]),
+            "mean_probability": expected / (hits + misses),
             "observed_rate": hits / (hits + misses),
             "hits": hits,
             "trials": (hits + misses) * (not rows.is_weighted),
@@ -86,10 +84,6 @@ def calibration(
         return Result({name: values[order] for name, values in columns.items()}, group[order])
 
     estimates = source.from_rows(inputs, binned, {**_ESTIMATES, **floats("hits", "trials")})
-    result = with_inferred(
-        estimates,
-        ["low", "high"],
-        lambda hits, trials: exact_interval(hits, trials, confidence),
-        ["hits", "trials"],
-    )
+    bounds = partial(exact_interval, confidence=confidence)
+    result = with_inferred(estimates, Inferred(["low", "high"], bounds, ["hits", "trials"]))
     return source.deliver(result, [*_ESTIMATES, "low", "high"], frame)

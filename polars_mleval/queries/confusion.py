@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
 
-from polars_mleval.inference import agreement
-from polars_mleval.inference.distributions import exact_interval, p_value_above
+from polars_mleval.inference.agreement import Asymmetry, kappa_errors
+from polars_mleval.inference.distributions import exact_interval, p_value_above, wald
 from polars_mleval.inputs.columns import IntoColumn, IntoColumns
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import SHARED_ROLES, Inputs
@@ -25,6 +26,7 @@ from polars_mleval.queries.results import (
     NO_ROWS,
     SIZES,
     WEIGHTED,
+    Inferred,
     count_columns,
     floats,
     with_inferred,
@@ -81,22 +83,24 @@ def confusion(
         **SIZES,
         **count_columns(inputs, *Counts._fields),
         **floats(*_OF_THE_TABLE, "no_information_rate", *_OF_A_CLASS, *_RATES, "hits", "trials"),
-        "table": agreement.TABLE_TYPE,
+        **floats("kappa_se", "kappa_se_if_0", *Asymmetry._fields),
         "note": pl.String,
     }
     result = _from_tables(source, inputs, _statistics, schema)
-    steps: list[tuple[tuple[str, ...], Callable[..., tuple[Array, ...]], list[str]]] = [
-        (_ACCURACY_INTERVAL, lambda *share: exact_interval(*share, confidence), ["hits", "trials"]),
-        (
-            ("accuracy_p_value",),
-            lambda *share: (p_value_above(*share),),
-            ["hits", "trials", "no_information_rate"],
+
+    def kappa_inference(kappa: Array, error: Array, error_if_0: Array) -> list[Array]:
+        low, high = np.clip(wald(kappa, error, confidence)[2:], -1, 1)
+        return [low, high, wald(kappa, error_if_0, confidence).p_value]
+
+    result = with_inferred(
+        result,
+        Inferred(
+            _ACCURACY_INTERVAL, partial(exact_interval, confidence=confidence), ["hits", "trials"]
         ),
-        (_KAPPA_INFERENCE, lambda table: agreement.kappa_inference(table, confidence), ["table"]),
-        (("mcnemar_p_value",), lambda table: (agreement.symmetry_p_value(table),), ["table"]),
-    ]
-    for step in steps:
-        result = with_inferred(result, *step)
+        Inferred(["accuracy_p_value"], p_value_above, ["hits", "trials", "no_information_rate"]),
+        Inferred(_KAPPA_INFERENCE, kappa_inference, ["kappa", "kappa_se", "kappa_se_if_0"]),
+        Inferred(["mcnemar_p_value"], lambda *sums: Asymmetry(*sums).p_value(), Asymmetry._fields),
+    )
     return source.deliver(result, COLUMNS, frame)
 
 
@@ -119,8 +123,6 @@ def _from_tables(
             found = boolean_cells(summary, groups, inputs)
         else:
             found = Rows.of(summary, groups, rows)
-        for role, column in inputs.label_columns.items():
-            check_class_count(column.name, found.frame[role].n_unique(), MAX_DENSE_CLASSES)
         return compute(found, TABLES.prepare(found)(found.mass))
 
     return source.finish(reduced, finish, schema)
@@ -147,6 +149,12 @@ def _statistics(rows: Rows, tables: Tables) -> Result:
     tested = replace(tables, mass=0 * tables.mass) if rows.is_weighted else tables
     of_group |= {"n": rows.n, "n_missing": rows.n_missing, "hits": tested.correct}
     of_group |= {"trials": tested.total, "no_information_rate": labels.no_information_rate(tables)}
+    errors = kappa_errors(tested, of_group["kappa"])
+    of_group |= {
+        "kappa_se": errors[0],
+        "kappa_se_if_0": errors[1],
+        **Asymmetry.of(tested)._asdict(),
+    }
     columns = {column: np.append(values, np.nan)[slot] for column, values in of_class.items()}
     columns |= {column: values[group] for column, values in of_group.items()}
 
@@ -156,15 +164,10 @@ def _statistics(rows: Rows, tables: Tables) -> Result:
         METRICS[metric].note(columns[metric], total) for metric in (*_OF_A_CLASS, "kappa", "mcc")
     ]
     reasons += [
-        ((applies & (tables.total > 0))[group], why) for applies, why in _caveats(rows, tables)
+        ((applies & (tables.total > 0))[group], why)
+        for applies, why in _caveats(rows, tables, errors[0])
     ]
-    first = np.diff(group, prepend=-1) > 0
-    table = agreement.packed(tested).gather(
-        pl.Series(np.where(first, group, np.nan), nan_to_null=True).cast(pl.Int64)
-    )
-    return Result(
-        {**columns, "class": name, "table": table, "note": notes(len(group), reasons)}, group
-    )
+    return Result({**columns, "class": name, "note": notes(len(group), reasons)}, group)
 
 
 def _class_rows(tables: Tables) -> tuple[Array, Array]:
@@ -175,7 +178,7 @@ def _class_rows(tables: Tables) -> tuple[Array, Array]:
     return np.insert(slot, kept.starts[empty], -1), np.insert(kept.ids, kept.starts[empty], empty)
 
 
-def _caveats(rows: Rows, tables: Tables) -> list[tuple[Array, str]]:
+def _caveats(rows: Rows, tables: Tables, kappa_error: Array) -> list[tuple[Array, str]]:
     slots, occurs, caveats = tables.slots, tables.actual > 0, []
     if tables.focus is None:
         never, always = (
@@ -194,7 +197,7 @@ def _caveats(rows: Rows, tables: Tables) -> list[tuple[Array, str]]:
         *caveats,
         (constant, "no kappa interval or test: the truth or the prediction has only one class"),
         (flawless, "no kappa interval or McNemar test: there are no errors"),
-        (~constant & (tables.correct == 0), "no kappa interval: no prediction is right"),
+        (~constant & ~flawless & np.isnan(kappa_error), "no kappa interval: its variance is 0"),
     ]
 
 
@@ -214,7 +217,8 @@ def confusion_matrix(
     Every group has the same cells, and `proportion` is of the group's total. With `weight`, `n`
     is a sum of weights. With `threshold`, `predicted` is a score for the class `positive`.
 
-    >>> ml.datasets.pima_predictions().mleval.confusion_matrix("observed", "predicted")["n"].to_list()
+    >>> scored = ml.datasets.pima_predictions()
+    >>> scored.mleval.confusion_matrix("observed", "predicted")["n"].to_list()
     [44, 8, 10, 16]
     """
     source = Source(frame, by)
@@ -230,6 +234,7 @@ def confusion_matrix(
     def cells_of(rows: Rows, tables: Tables) -> Result:
         cells, groups = tables.cells, len(rows.groups)
         width = len(cells.classes.labels)
+        check_class_count(cells.classes.columns[0].name, width, MAX_DENSE_CLASSES)
         if groups * width**2 > _MOST_CELLS:
             raise MlevalError(
                 f"{groups:,} groups of {width:,} classes make more than {_MOST_CELLS:,} cells. "

@@ -1,6 +1,7 @@
 """What the queries' results have in common."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -23,20 +24,27 @@ def count_columns(inputs: Inputs, *names: str) -> Schema:
     return dict.fromkeys(names, pl.Float64 if "weight" in inputs else pl.Int64)
 
 
-def with_inferred(
-    frame: pl.LazyFrame,
-    outputs: Sequence[str],
-    function: Callable[..., Sequence[Array]],
-    arguments: Sequence[str],
-) -> pl.LazyFrame:
-    """Add the columns that a function of other columns gives. It runs only if one is selected."""
+class Inferred(NamedTuple):
+    """Columns that a function gives from other columns, as arrays."""
 
-    def run(columns: Sequence[pl.Series]) -> pl.Series:
-        with np.errstate(all="ignore"):
-            values = function(
-                *(one if one.dtype.is_nested() else one.to_numpy() for one in columns)
-            )
-        return pl.DataFrame(dict(zip(outputs, values, strict=True)), nan_to_null=True).to_struct()
+    outputs: Sequence[str]
+    function: Callable[..., Sequence[Array] | Array]
+    arguments: Sequence[str]
 
-    inferred = pl.map_batches(list(arguments), run, pl.Struct(floats(*outputs)))
-    return frame.with_columns(inferred=inferred).with_columns(pl.col("inferred").struct.unnest())
+    def expr(self) -> pl.Expr:
+        def run(columns: Sequence[pl.Series]) -> pl.Series:
+            with np.errstate(all="ignore"):
+                values = np.atleast_2d(self.function(*(one.to_numpy() for one in columns)))
+            named = dict(zip(self.outputs, values, strict=True))
+            return pl.DataFrame(named, nan_to_null=True).to_struct()
+
+        dtype = pl.Struct(floats(*self.outputs))
+        return pl.map_batches(list(self.arguments), run, dtype, is_elementwise=True)
+
+
+def with_inferred(frame: pl.LazyFrame, *steps: Inferred) -> pl.LazyFrame:
+    """The frame with each step's outputs. A step runs only if one of them is selected."""
+    structs = {f"inferred {place}": step.expr() for place, step in enumerate(steps)}
+    return frame.with_columns(**structs).with_columns(
+        pl.col(one).struct.unnest() for one in structs
+    )

@@ -1,6 +1,7 @@
 """The table of thresholds, from which the ROC, precision-recall, gain and lift curves are drawn."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -13,10 +14,11 @@ from polars_mleval.inputs.partitions import Partitions
 from polars_mleval.inputs.rows import Rows
 from polars_mleval.inputs.segments import Array, Segments
 from polars_mleval.inputs.source import FrameT, Result, Schema, Source, repeated, stacked
-from polars_mleval.metrics.labels import SHARES
+from polars_mleval.metrics.labels import share
 from polars_mleval.metrics.ranking import binary_problem, positive_role, scored_classes
-from polars_mleval.metrics.sweep import sweep
+from polars_mleval.metrics.sweep import curve
 from polars_mleval.metrics.tables import Counts
+from polars_mleval.metrics.threads import blocks, threaded
 from polars_mleval.queries import score_ranges
 from polars_mleval.queries.results import count_columns, floats
 
@@ -30,6 +32,7 @@ COLUMNS = (
     "lift",
 )
 _THRESHOLDS_ON_PARTITIONS = 1000
+_BLOCK = 1 << 17
 
 
 def roc(
@@ -65,11 +68,11 @@ def roc(
 
     def curves(rows: Rows) -> Result:
         if not each_class:
-            points, steps = curve(rows, midpoints, thresholds)
+            points, steps = curve_points(rows, midpoints, thresholds)
             return Result(points, steps.ids if source.keys else None)
         parts = []
         for label in scored_classes(rows):
-            points, steps = curve(rows.with_positive(label), midpoints, thresholds)
+            points, steps = curve_points(rows.with_positive(label), midpoints, thresholds)
             name = repeated(rows.classes.text(label), len(steps.ids))
             parts.append(Result({"class": name, **points}, steps.ids))
         return stacked(parts, schema, len(rows.groups))
@@ -93,50 +96,61 @@ def point_schema(inputs: Inputs) -> Schema:
     return {**floats("threshold"), **count_columns(inputs, *Counts._fields)}
 
 
-def curve(
+def curve_points(
     rows: Rows, midpoints: bool, most: int | None = None
 ) -> tuple[dict[str, Array], Segments]:
     """The threshold and the counts at each point of every group's curve, origin first."""
-    one = sweep(
-        *binary_problem(rows), rows.groups, None if rows.is_plain else rows.mass, curve=True
-    )
-    assert one.thresholds is not None
-    steps, scores, tp, fp = one.steps, one.thresholds, one.tp, one.fp
+    one = curve(*binary_problem(rows), rows.groups, None if rows.is_plain else rows.mass)
+    steps, scores, tp, fp = one.steps, one.scores, one.tp, one.fp
     # Nothing lies above an infinite score, so no threshold gives that curve's origin.
     origins = np.where(steps.max(scores) == np.inf, np.nan, np.inf)
     if midpoints:
         scores = _midpoints(scores, steps, rows.inputs.fields[positive_role(rows)].column.dtype)
     if most is not None:
-        along = np.nanmean([tp / steps.spread(one.positives), fp / steps.spread(one.negatives)], 0)
-        reached = np.floor(along * most)
+        shares = [side / steps.spread(np.maximum(steps.last(side), 1e-300)) for side in (tp, fp)]
+        along = shares[0] + shares[1]
+        reached = np.floor(along / steps.spread(steps.last(along)) * most)
         few = np.repeat(steps.sizes <= most, steps.sizes)
         kept = np.flatnonzero(few | (steps.increments(reached) > 0))
         steps, scores, tp, fp = steps.keeping(kept), scores[kept], tp[kept], fp[kept]
     points = Segments.of_sizes(steps.sizes + 1)
     tp, fp = (np.insert(side, steps.starts, 0) for side in (tp, fp))
-    counts = Counts(tp, fp, points.spread(one.positives) - tp, points.spread(one.negatives) - fp)
+    counts = Counts(
+        tp, fp, points.spread(points.last(tp)) - tp, points.spread(points.last(fp)) - fp
+    )
     return {"threshold": np.insert(scores, steps.starts, origins), **counts._asdict()}, points
 
 
 def _midpoints(scores: Array, steps: Segments, dtype: pl.DataType) -> Array:
-    lasts = steps.offsets[1:][steps.sizes > 0] - 1
     lower = np.roll(scores, -1)
     middle = scores / 2 + lower / 2
     as_compared = pl.Series(middle).cast(dtype).to_numpy() if dtype.is_float() else middle
     # Between two neighbouring floats there is no room, and the score itself serves.
     middle = np.where(as_compared > lower, middle, scores)
-    middle[lasts] = -np.inf
+    middle[steps.lasts] = -np.inf
     return middle
 
 
 def with_rates(points: pl.LazyFrame) -> pl.LazyFrame:
-    counts = Counts(*(pl.col(name) for name in Counts._fields))  # type: ignore[arg-type]
+    """Each rate is computed only if it is selected."""
 
-    def rate(name: str) -> pl.Expr:
-        hits, trials = SHARES[name](counts)
-        return pl.when(trials > 0).then(hits / trials)
+    def rate(formula: Callable[[Counts], Array]) -> pl.Expr:
+        def of_columns(columns: Sequence[pl.Series]) -> pl.Series:
+            counts, values = [one.to_numpy() for one in columns], np.empty(len(columns[0]))
 
-    rates = {name: rate(name) for name in ("sensitivity", "specificity", "precision")}
-    rated = points.with_columns(**rates, alert_rate=rate("detection_prevalence"))
-    lift = pl.col("sensitivity") / pl.col("alert_rate")
-    return rated.with_columns(lift=pl.when(pl.col("alert_rate") > 0).then(lift))
+            def fill(block: slice) -> None:
+                values[block] = formula(Counts(*(count[block] for count in counts)))
+
+            with np.errstate(all="ignore"):
+                list(threaded(fill, blocks(len(values), _BLOCK)))
+            return pl.Series(values, nan_to_null=True)
+
+        return pl.map_batches(Counts._fields, of_columns, pl.Float64, is_elementwise=True)
+
+    return points.with_columns(
+        **{
+            name: rate(partial(share, name)) for name in ("sensitivity", "specificity", "precision")
+        },
+        alert_rate=rate(partial(share, "detection_prevalence")),
+        lift=rate(lambda counts: share("precision", counts) / share("prevalence", counts)),
+    )

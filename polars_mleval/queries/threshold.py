@@ -16,7 +16,7 @@ from polars_mleval.inputs.source import FrameT, Result, Source, notes
 from polars_mleval.metrics.labels import f_score, share
 from polars_mleval.metrics.tables import Counts
 from polars_mleval.queries.results import NO_ROWS
-from polars_mleval.queries.roc import COLUMNS, curve, point_schema, with_rates
+from polars_mleval.queries.roc import COLUMNS, curve_points, point_schema, with_rates
 
 Goal: TypeAlias = Literal["youden", "f1"]
 
@@ -81,7 +81,7 @@ def best_threshold(
         return rates[::-1] if len(given) == 1 else [rates[0] + rates[1]]
 
     def choose(rows: Rows) -> Result:
-        columns, points = curve(rows, midpoints)
+        columns, points = curve_points(rows, midpoints)
         counts = Counts(*(columns[name] for name in Counts._fields))
         two_classes = (points.last(counts.tp) > 0) & (points.last(counts.fp) > 0)
         best = points.spread(two_classes) & ~np.isnan(columns["threshold"]) & _meets(counts, given)

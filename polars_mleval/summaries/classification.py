@@ -14,7 +14,6 @@ from polars_mleval.inputs.source import Source
 from polars_mleval.queries.auc import auc
 from polars_mleval.queries.confusion import confusion
 from polars_mleval.queries.evaluate import evaluate
-from polars_mleval.render import numbers
 from polars_mleval.render.document import Document
 from polars_mleval.summaries.estimates import Estimate, interval_methods
 from polars_mleval.summaries.label_sections import Findings, label_findings

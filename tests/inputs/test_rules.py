@@ -333,7 +333,7 @@ def test_wrong_arguments(call, message):
 def test_an_id_column_is_refused():
     frame = scored(12_000).with_columns(id=pl.format("c{}", pl.int_range(pl.len())))
     for call in [
-        lambda: frame.mleval.confusion("id", "id"),
+        lambda: pl.select(id=pl.int_range(100_001)).mleval.confusion("id", "id"),
         lambda: frame.mleval.confusion_matrix("id", "id"),
         lambda: frame.mleval.classification_report("y", "label", by="id"),
         lambda: frame.mleval.lm("amount ~ id"),

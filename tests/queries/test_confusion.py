@@ -3,7 +3,7 @@ from unittest import mock
 import polars as pl
 import pytest
 from sklearn.metrics import confusion_matrix
-from statsmodels.stats import inter_rater
+from statsmodels.stats import contingency_tables, inter_rater
 
 from tests.support import R, close, multiclass, one, r_data, scored
 
@@ -46,12 +46,15 @@ def test_bowker_leaves_out_pairs_that_never_occur():
     )
 
 
-def test_kappa_inference_is_that_of_statsmodels():
-    frame = multiclass()
-    expected = inter_rater.cohens_kappa(confusion_matrix(frame["y"], frame["label"]))
-    row = one(frame.mleval.confusion("y", "label"))
-    assert (row["kappa_low"], row["kappa_high"]) == close((expected.kappa_low, expected.kappa_upp))
-    assert row["kappa_p_value"] == pytest.approx(expected.pvalue_two_sided, rel=1e-9, abs=0)
+@pytest.mark.parametrize("frame", [multiclass(), scored()], ids=["four classes", "two"])
+def test_kappa_inference_is_that_of_cohens_kappa(frame):
+    for row in frame.mleval.confusion("y", "label", by="g").to_dicts():
+        own = frame.filter(g=row["g"])
+        expected = inter_rater.cohens_kappa(confusion_matrix(own["y"], own["label"]))
+        assert (row["kappa_low"], row["kappa_high"]) == close(
+            (expected.kappa_low, expected.kappa_upp)
+        )
+        assert row["kappa_p_value"] == pytest.approx(expected.pvalue_two_sided, rel=1e-9, abs=0)
 
 
 def test_mcnemar_at_its_edges():
@@ -98,8 +101,8 @@ def test_the_matrix_has_its_zeros():
 def test_statsmodels_sees_each_distinct_table_once_and_only_if_asked():
     frame = pl.concat(scored().with_columns(copy=copy) for copy in range(5)).lazy()
     query = frame.mleval.confusion("y", "label", by=["g", "copy"])
-    with mock.patch.object(inter_rater, "cohens_kappa", wraps=inter_rater.cohens_kappa) as spy:
+    with mock.patch.object(contingency_tables, "mcnemar", wraps=contingency_tables.mcnemar) as spy:
         query.select("kappa", "note", "accuracy_low").collect()
         assert spy.call_count == 0
-        assert query.collect()["kappa_low"].count() == 15
+        assert query.collect()["mcnemar_p_value"].count() == 15
         assert spy.call_count == 3
