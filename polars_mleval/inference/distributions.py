@@ -77,6 +77,6 @@ def adjusted(p_values: Array, method: Adjustment = "holm") -> Array:
     from statsmodels.stats.multitest import multipletests
 
     result, known = np.array(p_values, dtype=float), ~np.isnan(p_values)
-    if method != "none" and known.any():
+    if method != "none" and known.sum() > 1:
         result[known] = multipletests(result[known], method=method)[1]
     return result

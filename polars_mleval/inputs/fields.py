@@ -125,6 +125,11 @@ class Inputs:
         return pl.all_horizontal(one.expr.is_not_null() for one in self.fields.values())
 
     @property
+    def count(self) -> pl.Expr:
+        """How many rows a row stands for."""
+        return self.fields["count"].expr if "count" in self else pl.lit(1.0)
+
+    @property
     def mass(self) -> pl.Expr | None:
         """What a row weighs in an estimate; None where every row weighs 1."""
         factors = [self[role] for role in ("weight", "count") if role in self]

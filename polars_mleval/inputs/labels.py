@@ -101,6 +101,8 @@ def holds(column: Column, values: pl.Expr, label: Label) -> pl.Expr:
 
 def distinct_labels(name: str, values: pl.Series) -> list[Label]:
     """The labels that occur, sorted, with numbers as integers."""
+    if values.dtype.is_integer() and (values.min(), values.max()) == (0, 1):
+        return [0, 1]
     distinct = values.unique().drop_nulls()
     if distinct.dtype.is_float():
         if distinct.is_nan().any():
@@ -164,6 +166,8 @@ class Classes:
     ) -> "Classes":
         """The classes in some columns, the truth first. `scored` are those that have a score."""
         columns = tuple(column for column, _ in seen_in)
+        if all(column.dtype == pl.Boolean for column in columns) and set(scored) <= {0, 1}:
+            return cls((0, 1), 1 if positive is None else positive, columns)
         each = [distinct_labels(column.name, values) for column, values in seen_in]
         declared = declared_labels(columns)
         seen = sorted({label for labels in each for label in labels}.union(scored))

@@ -33,12 +33,20 @@ class Rows:
 
     @classmethod
     def unbundle(cls, lists: pl.Series, inputs: Inputs) -> "Rows":
-        frame = lists.explode(empty_as_null=False, keep_nulls=False).struct.unnest()
+        if len(lists) == 1:
+            frame = lists[0].struct.unnest()
+            return cls.checked(frame, Segments.of_sizes([len(frame)]), inputs)
+        frame = lists.explode(empty_as_null=False).struct.unnest()
+        return cls.checked(frame, Segments.of_sizes(lists.list.len().to_numpy()), inputs)
+
+    @classmethod
+    def checked(cls, frame: pl.DataFrame, groups: Segments, inputs: Inputs) -> "Rows":
+        """From the values of `inputs.exprs()`."""
         inputs = inputs.selected()
         inputs.verify(frame)
         if inputs.mass is not None:
             frame = frame.with_columns(mass=inputs.mass)
-        return cls.of(frame, Segments.of_sizes(lists.list.len().fill_null(0).to_numpy()), inputs)
+        return cls.of(frame, groups, inputs)
 
     @classmethod
     def of(cls, frame: pl.DataFrame, groups: Segments, inputs: Inputs) -> "Rows":

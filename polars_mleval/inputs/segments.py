@@ -103,6 +103,18 @@ class Segments:
         return result
 
 
+def grouping(ids: Array, count: int) -> tuple[Array, Segments]:
+    """The stable order that brings together each of `count` ids, and where each then lies."""
+    if count <= 256:
+        order = np.argsort(ids.astype(np.uint8), kind="stable")
+    else:
+        shift = len(ids).bit_length()
+        order = (ids.astype(np.int64) << shift) | np.arange(len(ids))
+        order.sort()
+        order &= (1 << shift) - 1
+    return order, Segments.of_sizes(np.bincount(ids, minlength=count))
+
+
 def tally(slots: Array, values: Array, size: int) -> Array:
     """The sum of the values that fall in each of `size` slots."""
     if values.ndim == 1:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -32,9 +32,13 @@ from polars_mleval.inputs.rows import Rows, bundled
 from polars_mleval.inputs.segments import Array, Segments
 
 FrameT = TypeVar("FrameT", pl.DataFrame, pl.LazyFrame)
-AnyFrame: TypeAlias = pl.DataFrame | pl.LazyFrame | Partitions
+Frame: TypeAlias = pl.DataFrame | pl.LazyFrame
+AnyFrame: TypeAlias = Frame | Partitions
 Schema: TypeAlias = Mapping[str, pl.DataType | type[pl.DataType]]
 T = TypeVar("T")
+
+# Streaming keeps its steps in the cache, but takes longer to start.
+_WORTH_STREAMING = 50_000
 
 
 @dataclass(frozen=True)
@@ -184,7 +188,7 @@ class Source:
         reduced: pl.LazyFrame,
         compute: Callable[[pl.DataFrame, Segments], Result],
         schema: Schema,
-    ) -> pl.LazyFrame:
+    ) -> Frame:
         """Turn the reduction into the result, in one step that no later selection can prune."""
         keys = list(self.keys)
 
@@ -197,28 +201,28 @@ class Source:
             starts = groups.starts if result.group is None else groups.starts[result.group]
             return summary.select(keys)[starts].hstack(result.frame(schema))
 
-        if not isinstance(self.frame, pl.LazyFrame):
-            return step(reduced.collect()).lazy()
-        key_types = {key: column.dtype for key, column in zip(keys, self.by, strict=True)}
-        return reduced.map_batches(step, schema={**key_types, **schema})
+        if isinstance(self.frame, pl.LazyFrame):
+            key_types = {key: column.dtype for key, column in zip(keys, self.by, strict=True)}
+            return reduced.map_batches(step, schema={**key_types, **schema})
+        is_small = isinstance(self.frame, Partitions) or len(self.frame) < _WORTH_STREAMING
+        return step(reduced.collect(engine="in-memory" if is_small else "streaming"))
 
-    def from_rows(
-        self, inputs: Inputs, compute: Callable[[Rows], Result], schema: Schema
-    ) -> pl.LazyFrame:
+    def from_rows(self, inputs: Inputs, compute: Callable[[Rows], Result], schema: Schema) -> Frame:
         """`finish` for a result that needs each group's rows together."""
-        self.lazy()
+        if not self.keys:
+            rows = self.lazy().select(inputs.exprs())
+            return self.finish(rows, lambda *whole: compute(Rows.checked(*whole, inputs)), schema)
         reduced = self.reduce(inputs, {"rows": bundled(inputs.selected())})
         return self.finish(
             reduced, lambda summary, _: compute(Rows.unbundle(summary["rows"], inputs)), schema
         )
 
-    def deliver(self, result: pl.LazyFrame, outputs: Iterable[str], like: FrameT) -> FrameT:
+    def deliver(self, result: Frame, outputs: Iterable[str], like: FrameT) -> FrameT:
         """The keys under their own names and then the outputs, as lazy or eager as `like`."""
         names = list(outputs)
         check_free(self.keys.values(), names, "The group key")
         keys = [pl.col(key).alias(name) for key, name in self.keys.items()]
-        result = result.select(*keys, *names)
-        return result if isinstance(like, pl.LazyFrame) else result.collect(engine="in-memory")
+        return cast(FrameT, result.select(*keys, *names))
 
 
 def by_group(summary: pl.DataFrame, keys: list[str]) -> tuple[pl.DataFrame, Segments]:

@@ -139,7 +139,10 @@ def _moments(level: Array, slope: Array, x: Array, mass: Array, groups: Segments
     """The sums of p, p(1 - p), px, p(1 - p)x and p(1 - p)x², by blocks that fit the cache."""
 
     def of_block(block: slice) -> Array:
-        own, at = Segments(np.clip(groups.offsets, block.start, block.stop) - block.start), x[block]
+        own, at = (
+            Segments(np.clip(groups.offsets, block.start, block.stop) - block.start),
+            x[..., block],
+        )
         fitted = 1 / (1 + np.exp(-own.spread(level) - own.spread(slope) * at))
         expected = mass[..., block] * fitted
         variance = expected * (1 - fitted)
@@ -148,7 +151,7 @@ def _moments(level: Array, slope: Array, x: Array, mass: Array, groups: Segments
             [own.sum(one) for one in (expected, variance, expected * at, tilted, tilted * at)]
         )
 
-    return sum(threaded(of_block, blocks(len(x), _BLOCK)), np.zeros((5, *level.shape)))
+    return sum(threaded(of_block, blocks(x.shape[-1], _BLOCK)), np.zeros((5, *level.shape)))
 
 
 def _recalibration(name: str, definition: str, undefined: str) -> Metric[Coefficient]:

@@ -11,7 +11,7 @@ import polars as pl
 from polars_mleval.inputs.columns import Column, batches, named
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import Field, Inputs
-from polars_mleval.inputs.segments import Array, Segments, tally
+from polars_mleval.inputs.segments import Array, Segments, grouping, tally
 from polars_mleval.inputs.source import Source
 from polars_mleval.models.design import Design
 from polars_mleval.models.formula import Formula, Variable, columns_of
@@ -119,9 +119,9 @@ class Reader:
             rows = rows.with_columns(mass=inputs.mass).filter(pl.col("mass") > 0)
         ids, groups = np.zeros(1, np.int64), Segments.of_sizes([len(rows)])
         if self.keys is not None:
-            rows = rows.sort("group", maintain_order=True)
-            runs = rows["group"].rle().struct.unnest()
-            ids, groups = runs["value"].to_numpy(), Segments.of_sizes(runs["len"].to_numpy())
+            order, groups = grouping(rows["group"].to_numpy(), self.group_count)
+            ids = np.flatnonzero(groups.sizes)
+            rows, groups = rows[order], Segments.of_sizes(groups.sizes[ids])
         return Batch(rows, self.design.encode(rows), ids, groups, n_missing)
 
 
@@ -150,14 +150,13 @@ class Data:
 
     def grouped(self, group: Array, count: int) -> "Data":
         """Complete rows in memory, held sorted by these groups. Each keeps its former "place"."""
-        order = np.argsort(group.astype(np.min_scalar_type(count)), kind="stable")
+        order, groups = grouping(group, count)
         rows = (
             self.source.lazy()
             .select(self.reader.exprs(self.source.schema))
             .collect(engine="in-memory")
         )
         rows = rows[order].with_columns(place=order)
-        groups = Segments.of_sizes(np.bincount(group, minlength=count))
         batch = Batch(rows, self.design.encode(rows), np.arange(count), groups, np.zeros(count))
         return replace(self, held=(batch,))
 
@@ -236,7 +235,7 @@ def _surveyed(source: Source, reader: Reader, usable: pl.Expr) -> tuple[Reader, 
     categorical = {f"x{at}": at for at, one in enumerate(predictors) if one.is_categorical}
     columns = [
         *reader.key_exprs,
-        pl.when(usable).then(inputs["count"] if "count" in inputs else 1.0).alias("n"),
+        pl.when(usable).then(inputs.count).alias("n"),
     ]
     columns += [
         pl.when(usable).then(predictors[at].expr(source.schema)).alias(name)

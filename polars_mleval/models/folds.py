@@ -13,7 +13,7 @@ from polars_mleval.inputs import keys
 from polars_mleval.inputs.columns import Column, IntoColumn
 from polars_mleval.inputs.errors import MlevalError, shown
 from polars_mleval.inputs.options import check_number
-from polars_mleval.inputs.segments import Array
+from polars_mleval.inputs.segments import Array, grouping
 from polars_mleval.inputs.source import Source
 from polars_mleval.queries.splits import Splitter
 
@@ -98,8 +98,8 @@ class Scheme:
                 raise MlevalError(f"The given folds divide some groups of {name}. See `leaks`.")
 
     def _folds(self, rows: Array, parts: Array, labels: list[Any], repeat: int) -> list[Fold]:
-        order = np.argsort(parts.astype(np.min_scalar_type(len(labels))), kind="stable")
-        tests = np.split(rows[order], np.cumsum(np.bincount(parts))[:-1])
+        order, each = grouping(parts, len(labels))
+        tests = np.split(rows[order], each.starts[1:])
         if "time" not in self.codes:
             return [
                 Fold(repeat, label, test, rows) for label, test in zip(labels, tests, strict=True)

@@ -182,8 +182,7 @@ def residuals(fitted: Fitted) -> pl.LazyFrame:
     rows = source.lazy().select(reader.exprs(source.schema))
     exprs = [pl.col(name) for name in rows.collect_schema()]
     diagnosed = with_outputs(rows, exprs, _diagnose(fitted), _floats(DIAGNOSTICS))
-    count = pl.col("count") if "count" in reader.inputs else pl.lit(1.0)
-    return diagnosed.select(*DIAGNOSTICS, rows=count).drop_nulls("fitted")
+    return diagnosed.select(*DIAGNOSTICS, rows=reader.inputs.selected().count).drop_nulls("fitted")
 
 
 def residual_quantiles(fitted: Fitted) -> list[float]:

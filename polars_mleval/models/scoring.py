@@ -45,11 +45,8 @@ def fold_scores(
                 by_class = {label: column[name] for label, name in scores.items()}
                 other = by_class if len(by_class) > 1 else column["score"]
             inputs = Inputs.of(metric.kind, column["truth"], other, options, {})
-            selected = frame.select(inputs.exprs())
-            inputs.verify(selected)
-            summaries[metric.reduction] = metric.reduction.summarise(
-                Rows.of(selected, groups, inputs.selected())
-            )
+            rows = Rows.checked(frame.select(inputs.exprs()), groups, inputs)
+            summaries[metric.reduction] = metric.reduction.summarise(rows)
         columns[metric.name] = metric.value(summaries[metric.reduction])
         reasons.append(metric.note(columns[metric.name], groups.sizes))
     return pl.DataFrame({**columns, "note": notes(len(folds), reasons)}, nan_to_null=True)

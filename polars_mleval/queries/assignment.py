@@ -6,7 +6,7 @@ division, which every machine rounds alike.
 
 import numpy as np
 
-from polars_mleval.inputs.segments import Array
+from polars_mleval.inputs.segments import Array, grouping
 from polars_mleval.queries.shuffling import random_order
 
 # Beyond this many groups, the middle-sized ones are tied into bundles, which keeps balancing quick.
@@ -31,7 +31,7 @@ def by_rows(strata: Array, keys: Array | None, shares: Array) -> Array:
     n = len(strata)
     order = np.arange(n) if keys is None else random_order(keys)
     if strata.any():
-        order = order[np.argsort(strata.astype(np.uint16)[order], kind="stable")]
+        order = order[grouping(strata[order], strata.max() + 1)[0]]
     dealt = _deal(n, shares)
     if keys is None:
         dealt = np.sort(strata[order] * len(shares) + dealt) % len(shares)

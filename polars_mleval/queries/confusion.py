@@ -17,7 +17,7 @@ from polars_mleval.inputs.numbers import is_text
 from polars_mleval.inputs.options import Average, Label, Options, check_confidence
 from polars_mleval.inputs.rows import Rows
 from polars_mleval.inputs.segments import Array, Segments, tally
-from polars_mleval.inputs.source import FrameT, Result, Schema, Source, notes, repeated
+from polars_mleval.inputs.source import Frame, FrameT, Result, Schema, Source, notes, repeated
 from polars_mleval.metrics import labels
 from polars_mleval.metrics.means import cell_sums
 from polars_mleval.metrics.table import METRICS
@@ -106,7 +106,7 @@ def confusion(
 
 def _from_tables(
     source: Source, inputs: Inputs, compute: Callable[[Rows, Tables], Result], schema: Schema
-) -> pl.LazyFrame:
+) -> Frame:
     rows = inputs.selected()
     bits = None if source.keys else TABLES.aggregations(rows)
     if bits is not None:

@@ -45,9 +45,8 @@ def regression(
         aggregations |= metric.reduction.aggregations(rows) or {}
     weighted_fit = "weight" in rows and n_predictors is not None
     if weighted_fit:
-        each = rows.fields["count"].expr if "count" in rows else pl.lit(1.0)
-        aggregations["weighed"] = counted(rows, each).sum()
-        aggregations["log_weights"] = counted(rows, each * rows["weight"].log()).sum()
+        aggregations["weighed"] = counted(rows, rows.count).sum()
+        aggregations["log_weights"] = counted(rows, rows.count * rows["weight"].log()).sum()
     extras = () if n_predictors is None else _OF_A_FIT
     schema = {**SIZES, **floats(*(one.name for one in _METRICS), *extras), "note": pl.String}
 

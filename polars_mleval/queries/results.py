@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.segments import Array
-from polars_mleval.inputs.source import Schema
+from polars_mleval.inputs.source import Frame, Schema
 
 SIZES: Schema = {"n": pl.Int64, "n_missing": pl.Int64}
 NO_ROWS = "no rows to score"
@@ -31,19 +31,24 @@ class Inferred(NamedTuple):
     function: Callable[..., Sequence[Array] | Array]
     arguments: Sequence[str]
 
+    def run(self, columns: Sequence[pl.Series]) -> list[pl.Series]:
+        with np.errstate(all="ignore"):
+            values = self.function(*(one.to_numpy() for one in columns))
+        each = [values] if len(self.outputs) == 1 else values
+        return [pl.Series(*pair, nan_to_null=True) for pair in zip(self.outputs, each, strict=True)]
+
     def expr(self) -> pl.Expr:
-        def run(columns: Sequence[pl.Series]) -> pl.Series:
-            with np.errstate(all="ignore"):
-                values = np.atleast_2d(self.function(*(one.to_numpy() for one in columns)))
-            named = dict(zip(self.outputs, values, strict=True))
-            return pl.DataFrame(named, nan_to_null=True).to_struct()
-
         dtype = pl.Struct(floats(*self.outputs))
-        return pl.map_batches(list(self.arguments), run, dtype, is_elementwise=True)
+        return pl.map_batches(
+            self.arguments, lambda one: pl.DataFrame(self.run(one)).to_struct(), dtype
+        )
 
 
-def with_inferred(frame: pl.LazyFrame, *steps: Inferred) -> pl.LazyFrame:
-    """The frame with each step's outputs. A step runs only if one of them is selected."""
+def with_inferred(frame: Frame, *steps: Inferred) -> Frame:
+    """The frame with each step's outputs. If lazy, a step runs only if one of them is selected."""
+    if isinstance(frame, pl.DataFrame):
+        found = (step.run([frame[name] for name in step.arguments]) for step in steps)
+        return frame.hstack([column for columns in found for column in columns])
     structs = {f"inferred {place}": step.expr() for place, step in enumerate(steps)}
     return frame.with_columns(**structs).with_columns(
         pl.col(one).struct.unnest() for one in structs

@@ -1,6 +1,6 @@
 """The table of thresholds, from which the ROC, precision-recall, gain and lift curves are drawn."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
@@ -20,7 +20,7 @@ from polars_mleval.metrics.sweep import curve
 from polars_mleval.metrics.tables import Counts
 from polars_mleval.metrics.threads import blocks, threaded
 from polars_mleval.queries import score_ranges
-from polars_mleval.queries.results import count_columns, floats
+from polars_mleval.queries.results import Inferred, count_columns, floats, with_inferred
 
 COLUMNS = (
     "threshold",
@@ -89,7 +89,7 @@ def roc(
         result = source.finish(cells, of_cells, schema)
     else:
         result = source.from_rows(inputs, curves, schema)
-    return source.deliver(with_rates(result), [*named, *COLUMNS], frame)
+    return source.deliver(with_inferred(result, *RATES), [*named, *COLUMNS], frame)
 
 
 def point_schema(inputs: Inputs) -> Schema:
@@ -131,26 +131,21 @@ def _midpoints(scores: Array, steps: Segments, dtype: pl.DataType) -> Array:
     return middle
 
 
-def with_rates(points: pl.LazyFrame) -> pl.LazyFrame:
-    """Each rate is computed only if it is selected."""
+def _rate(name: str, formula: Callable[[Counts], Array]) -> Inferred:
+    def by_blocks(*counts: Array) -> Array:
+        values = np.empty(len(counts[0]))
 
-    def rate(formula: Callable[[Counts], Array]) -> pl.Expr:
-        def of_columns(columns: Sequence[pl.Series]) -> pl.Series:
-            counts, values = [one.to_numpy() for one in columns], np.empty(len(columns[0]))
+        def fill(block: slice) -> None:
+            values[block] = formula(Counts(*(count[block] for count in counts)))
 
-            def fill(block: slice) -> None:
-                values[block] = formula(Counts(*(count[block] for count in counts)))
+        list(threaded(fill, blocks(len(values), _BLOCK)))
+        return values
 
-            with np.errstate(all="ignore"):
-                list(threaded(fill, blocks(len(values), _BLOCK)))
-            return pl.Series(values, nan_to_null=True)
+    return Inferred([name], by_blocks, Counts._fields)
 
-        return pl.map_batches(Counts._fields, of_columns, pl.Float64, is_elementwise=True)
 
-    return points.with_columns(
-        **{
-            name: rate(partial(share, name)) for name in ("sensitivity", "specificity", "precision")
-        },
-        alert_rate=rate(partial(share, "detection_prevalence")),
-        lift=rate(lambda counts: share("precision", counts) / share("prevalence", counts)),
-    )
+RATES = [
+    *(_rate(name, partial(share, name)) for name in ("sensitivity", "specificity", "precision")),
+    _rate("alert_rate", partial(share, "detection_prevalence")),
+    _rate("lift", lambda counts: share("precision", counts) / share("prevalence", counts)),
+]

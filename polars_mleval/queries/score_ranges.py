@@ -14,7 +14,7 @@ from polars_mleval.inputs.labels import holds
 from polars_mleval.inputs.partitions import Partitions
 from polars_mleval.inputs.rows import Rows
 from polars_mleval.inputs.segments import Array, Segments
-from polars_mleval.inputs.source import Result, Schema, Source, by_group
+from polars_mleval.inputs.source import Frame, Result, Schema, Source, by_group
 from polars_mleval.metrics.means import cell_sums, counted
 from polars_mleval.metrics.ranking import positive_role, ranking_scope, scored_classes
 from polars_mleval.metrics.sweep import sweep
@@ -47,7 +47,7 @@ def from_placements(
     inputs: Inputs,
     compute: Callable[[Rows, str, Sequence[Placements]], Result],
     schema: Schema,
-) -> pl.LazyFrame:
+) -> Frame:
     if inputs.options.average in ("micro", "hand_till"):
         raise MlevalError(f'On partitions, use "macro" in place of {inputs.options.average!r}.')
     selected, keys = inputs.selected(), list(source.keys)

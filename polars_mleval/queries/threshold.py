@@ -15,8 +15,8 @@ from polars_mleval.inputs.segments import Array, Segments
 from polars_mleval.inputs.source import FrameT, Result, Source, notes
 from polars_mleval.metrics.labels import f_score, share
 from polars_mleval.metrics.tables import Counts
-from polars_mleval.queries.results import NO_ROWS
-from polars_mleval.queries.roc import COLUMNS, curve_points, point_schema, with_rates
+from polars_mleval.queries.results import NO_ROWS, with_inferred
+from polars_mleval.queries.roc import COLUMNS, RATES, curve_points, point_schema
 
 Goal: TypeAlias = Literal["youden", "f1"]
 
@@ -102,7 +102,7 @@ def best_threshold(
         return Result({**chosen, "note": notes(len(found), reasons)})
 
     result = source.from_rows(inputs, choose, {**point_schema(inputs), "note": pl.String})
-    return source.deliver(with_rates(result), [*COLUMNS, "note"], frame)
+    return source.deliver(with_inferred(result, *RATES), [*COLUMNS, "note"], frame)
 
 
 def _check_costs(costs: Mapping[str, float] | None, maximize: Goal) -> None:
