@@ -170,14 +170,26 @@ class Source:
         inputs: Inputs,
         aggregations: Mapping[str, pl.Expr],
         cells: Mapping[str, pl.Expr] | None = None,
+        *,
+        by_batches: bool = False,
     ) -> pl.LazyFrame:
-        """Aggregate `inputs.selected()` by group and cell. Each partition gives rows of its own."""
+        """Aggregate `inputs.selected()` by group and cell.
+
+        Each partition gives rows of its own. So does each batch with `by_batches`, which bounds
+        the memory of aggregations that polars cannot stream.
+        """
         selection = [*self.key_exprs(), *inputs.exprs()]
         keys = [*self.keys, *(expr.alias(name) for name, expr in (cells or {}).items())]
 
+        def aggregated(rows: FrameT) -> FrameT:
+            return rows.group_by(keys).agg(**aggregations) if keys else rows.select(**aggregations)
+
         def reduced(frame: pl.LazyFrame) -> pl.LazyFrame:
             rows = frame.select(selection)
-            return rows.group_by(keys).agg(**aggregations) if keys else rows.select(**aggregations)
+            if not by_batches:
+                return aggregated(rows)
+            schema = aggregated(rows).collect_schema()
+            return rows.map_batches(aggregated, schema=schema, streamable=True)
 
         if isinstance(self.frame, Partitions):
             return pl.concat(self.map(lambda frame: reduced(frame).collect())).lazy()

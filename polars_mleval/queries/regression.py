@@ -69,5 +69,6 @@ def regression(
             ]
         return Result({**columns, "note": notes(len(mass), reasons)})
 
-    reduced = source.reduce(inputs, aggregations)
+    # A weighted variance needs its mean first, which would hold all the rows.
+    reduced = source.reduce(inputs, aggregations, by_batches=rows.mass is not None)
     return source.deliver(source.finish(reduced, compute, schema), schema, frame)

@@ -1,4 +1,5 @@
 import polars as pl
+from sklearn.metrics import r2_score
 
 from tests.support import close, one, scored
 
@@ -20,3 +21,13 @@ def test_a_weighted_fit_has_the_statistics_of_its_lm():
     )
     for name in ("r2", "rse", "adj_r2", "aic", "bic"):
         assert row[name] == close(model.statistics[name].item())
+
+
+def test_weighted_batches_merge_without_loss():
+    frame = scored(400_000).with_columns(pl.col("amount", "guess") + 1e6).sort("amount")
+    found = frame.lazy().mleval.regression("amount", "guess", weight="w", by="g").collect()
+    expected = [
+        r2_score(part["amount"], part["guess"], sample_weight=part["w"])
+        for part in frame.sort("g").partition_by("g")
+    ]
+    assert found["r2"].to_list() == close(expected)
