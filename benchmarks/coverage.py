@@ -137,8 +137,7 @@ if __name__ == "__main__":
     trials = parser.parse_args().trials
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         results = list(pool.map(scenario, SCENARIOS, [trials] * len(SCENARIOS)))
-    print(
-        f"| Percent of {trials:,} trials, at n = | {' | '.join(SCENARIOS)} |\n|---|{'--:|' * len(SCENARIOS)}"
-    )
+    print(f"| Percent of {trials:,} trials, at n = | {' | '.join(SCENARIOS)} |")
+    print(f"|---|{'--:|' * len(SCENARIOS)}")
     for label in results[0]:
         print(f"| {label} | {' | '.join(result.get(label, '') for result in results)} |")

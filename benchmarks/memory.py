@@ -24,7 +24,10 @@ assert ({call})["n"].sum() == {rows}
 peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
 print(time.perf_counter() - start, int(peak.split()[1]) * 1024)
 """
-IMPORT = "import polars, time; start = time.perf_counter(); import polars_mleval; print(time.perf_counter() - start)"
+IMPORT = (
+    "import polars, time; start = time.perf_counter(); import polars_mleval; "
+    "print(time.perf_counter() - start)"
+)
 
 
 def _numbers(*arguments):
@@ -34,9 +37,8 @@ def _numbers(*arguments):
 
 
 def report():
-    print(
-        f"\n`import polars_mleval` adds {min(_numbers(IMPORT)[0] for _ in range(5)) * 1000:.0f} ms.\n"
-    )
+    seconds = min(_numbers(IMPORT)[0] for _ in range(5))
+    print(f"\n`import polars_mleval` adds {seconds * 1000:.0f} ms.\n")
     print("| On a 200M-row Parquet scan | Seconds | Peak MB | Bytes a row |\n|---|--:|--:|--:|")
     with TemporaryDirectory() as folder:
         for seed in range(FILES):

@@ -50,10 +50,12 @@ def _on_logit_scale(estimate: Array, error: Array, df: Array, confidence: float)
 
 def _share(metric: Metric[Tables], _: Rows, tables: Tables, confidence: float) -> Interval | None:
     if metric.basis is None:
-        return Interval(*exact_interval(tables.correct, tables.total, confidence), "exact")
-    if tables.scope != "positive":
+        hits, trials = tables.correct, tables.total
+    elif tables.scope == "positive":
+        hits, trials = metric.basis(tables.focus)
+    else:
         return None
-    return Interval(*exact_interval(*metric.basis(tables.focus), confidence), "exact")
+    return Interval(*exact_interval(hits, trials, confidence), "exact")
 
 
 def _f1(_: Metric[Tables], __: Rows, tables: Tables, confidence: float) -> Interval | None:
@@ -87,7 +89,7 @@ def _average_precision(_: Metric[Any], __: Rows, ranking: Ranking, level: float)
     steps, called, estimate = one.steps, one.tp + one.fp, average_precision(one)
 
     def from_here_on(values: Array) -> Array:
-        return steps.spread(steps.sum(values)) - steps.cumsum(values) + values
+        return np.asarray(steps.spread(steps.sum(values)) - steps.cumsum(values) + values)
 
     positive = one.tp / called - steps.spread(estimate) + from_here_on(one.pos * one.fp / called**2)
     negative = from_here_on(one.pos * one.tp / called**2)

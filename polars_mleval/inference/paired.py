@@ -35,13 +35,14 @@ def paired_tests(
     """Each part of joint rows against the first. `differences` has a row for each of them."""
     models, confidence = [rows.part(*part) for part in enumerate(parts)], plan.confidence
     if metric.interval == "none":
-        return [Difference(*[np.full(len(rows.groups), np.nan)] * 3, "none")] * len(differences)
+        unknown = np.full(len(rows.groups), np.nan)
+        return [Difference(unknown, unknown, unknown, "none")] * len(differences)
     if plan.allows_closed_form(rows):
         if metric.name == "accuracy":
             return _mcnemar(models, confidence)
         if metric.interval == "delong" and ranking_scope(models[0]) == "positive":
             return _delong(metric, models, differences, confidence)
-        if isinstance(metric.reduction, MeanLoss) and metric.name != "rmse":
+        if isinstance(metric.reduction, MeanLoss) and metric.is_mean:
             return _paired_t(metric.reduction, models, confidence)
     errors, df = difference_errors(metric, parts, rows, plan)
     return [

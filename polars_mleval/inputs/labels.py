@@ -43,8 +43,8 @@ def plain_label(value: object, argument: str) -> Label:
     raise MlevalError(f"{argument} must be a Boolean, a whole number or text, not {value!r}.")
 
 
-def declared_labels(columns: Iterable[Column]) -> list[Label]:
-    enums = [column.dtype for column in columns if isinstance(column.dtype, pl.Enum)]
+def declared_labels(dtypes: Iterable[pl.DataType]) -> list[Label]:
+    enums = [dtype for dtype in dtypes if isinstance(dtype, pl.Enum)]
     return list(dict.fromkeys(label for enum in enums for label in enum.categories))
 
 
@@ -73,7 +73,7 @@ def check_positive(columns: Sequence[Column], positive: Label) -> None:
     """Refuse a positive class that the types rule out."""
     check_types(columns, [positive])
     if all(isinstance(column.dtype, pl.Enum) for column in columns):
-        _require_among(positive, declared_labels(columns), columns)
+        _require_among(positive, declared_labels(column.dtype for column in columns), columns)
     elif all(column.dtype == pl.Boolean for column in columns):
         _require_among(positive, [False, True], columns)
 
@@ -169,7 +169,7 @@ class Classes:
         if all(column.dtype == pl.Boolean for column in columns) and set(scored) <= {0, 1}:
             return cls((0, 1), 1 if positive is None else positive, columns)
         each = [distinct_labels(column.name, values) for column, values in seen_in]
-        declared = declared_labels(columns)
+        declared = declared_labels(column.dtype for column in columns)
         seen = sorted({label for labels in each for label in labels}.union(scored))
         labels = list(dict.fromkeys([*declared, *seen]))
         given = [] if positive is None else [positive]

@@ -74,7 +74,7 @@ def _typed(name: str, values: Array | pl.Series, dtype: Any) -> pl.Series:
 
 def notes(size: int, reasons: Iterable[tuple[Array | bool, str]]) -> pl.Series:
     """For each row, the reasons that apply to it, joined; null where none does."""
-    texts = []
+    texts: list[str] = []
     patterns = np.zeros(size, np.int64)
     for applies, text in reasons:
         patterns |= np.asarray(applies, np.int64) << len(texts)
@@ -223,7 +223,9 @@ class Source:
         """`finish` for a result that needs each group's rows together."""
         if not self.keys:
             rows = self.lazy().select(inputs.exprs())
-            return self.finish(rows, lambda *whole: compute(Rows.checked(*whole, inputs)), schema)
+            return self.finish(
+                rows, lambda frame, whole: compute(Rows.checked(frame, whole, inputs)), schema
+            )
         reduced = self.reduce(inputs, {"rows": bundled(inputs.selected())})
         return self.finish(
             reduced, lambda summary, _: compute(Rows.unbundle(summary["rows"], inputs)), schema

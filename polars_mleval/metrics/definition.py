@@ -77,6 +77,11 @@ class Metric(Generic[S]):
             return "higher" if self.ideal == self.range[1] else "lower"
         return f"nearer {self.ideal:g}"
 
+    @property
+    def is_mean(self) -> bool:
+        """Whether it is the mean of a value that each row has alone."""
+        return self.name == "accuracy" or ("mean" in self.interval and self.name != "rmse")
+
     def value(self, summary: S) -> Array:
         """One value a group, NaN where it is undefined."""
         with np.errstate(all="ignore"):

@@ -97,7 +97,7 @@ def _positions(classes: Classes) -> Array:
     """Where each class lies on its scale: a number at its value, an Enum's at its index."""
     if not any(isinstance(label, str) for label in classes.labels):
         values = np.array(classes.labels, dtype=float)
-        return values - values[:1]
+        return np.asarray(values - values[:1])
     enums = [column.dtype for column in classes.columns if isinstance(column.dtype, pl.Enum)]
     ordered = bool(enums) and all(tuple(enum.categories) == classes.labels for enum in enums)
     if len(classes.labels) > 2 and not ordered:

@@ -1,7 +1,6 @@
 """Metrics of predicted probabilities that are a mean loss."""
 
 import sys
-from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -54,14 +53,13 @@ def _log_loss(inputs: Inputs) -> pl.Expr:
         of_truth = pl.coalesce(pl.when(occurs).then(chance) for occurs, chance in outcomes)
         outcomes = [(of_truth.is_not_null(), of_truth)]
     [(occurs, probability)] = outcomes
-    return pl.map_batches(
-        [probability, occurs.fill_null(False)], _surprise, pl.Float64, is_elementwise=True
-    )
+    pair = pl.struct(probability=probability, missed=~occurs.fill_null(False))
+    return pair.map_batches(_surprise, pl.Float64, is_elementwise=True)
 
 
-def _surprise(columns: Sequence[pl.Series]) -> pl.Series:
+def _surprise(pairs: pl.Series) -> pl.Series:
     """In place and by blocks: an eager expression would write a whole column for each step."""
-    probability, missed = columns[0].to_numpy(), (~columns[1]).to_numpy()
+    probability, missed = (column.to_numpy() for column in pairs.struct.unnest())
     losses = np.empty(len(probability))
 
     def fill(block: slice) -> None:

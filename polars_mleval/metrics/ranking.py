@@ -83,7 +83,7 @@ def averaged(scope: str, values: list[Array], positives: list[Array]) -> Array:
         return values[0]
     weights = np.array(positives) if scope == "weighted" else np.sign(positives)
     total: Array = np.where(weights > 0, weights * values, 0).sum(axis=0)
-    return np.divide(total, weights.sum(axis=0))
+    return np.asarray(np.divide(total, weights.sum(axis=0)))
 
 
 class RankingReduction(Reduction[Ranking]):
@@ -162,7 +162,7 @@ def _metric(
 
 
 def _gini(auc: Array) -> Array:
-    return 2 * auc - 1
+    return np.asarray(2 * auc - 1)
 
 
 METRICS: list[Metric[Ranking]] = [

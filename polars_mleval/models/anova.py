@@ -91,14 +91,22 @@ def _check_nested(smaller: Fitted, larger: Fitted) -> None:
     both = replace(design, predictors=design.predictors + reader.design.predictors)
     own = len(design.predictors)
 
-    def summarise(batch: Batch) -> Factors:
-        target = estimates.design.combine(
-            batch.values[own:], estimates.solution.coefficients, batch.group, len(batch)
+    def target(batch: Batch, first: int) -> Array:
+        values, coefficients = batch.values[first:], estimates.solution.coefficients
+        return estimates.design.combine(values, coefficients, batch.group, len(batch))
+
+    def misfit(data: Data, first: int) -> Array:
+        return data.total(
+            lambda one: one.total(one.get("count", 1) * (one.y - target(one, first)) ** 2)
         )
-        return factorise(both, batch, target, None)
 
     data = replace(larger.data.with_design(both), held=None)
-    factors = data.fold(summarise, lambda *parts: Factors.merged(parts))
+    if not np.allclose(misfit(smaller.data, 0), misfit(data, own), rtol=1e-6):
+        raise MlevalError(f"The models {pair} differ in their rows or their response.")
+    factors = data.fold(
+        lambda batch: factorise(both, batch, target(batch, own), None),
+        lambda *parts: Factors.merged(parts),
+    )
     size = (factors.about(np.zeros(1))[:, :, -1] ** 2).sum(axis=1)
     left = solve(factors, both)
     if ((left.sse > 1e-14 * left.sst + 1e-26 * size) & smaller.exists & larger.exists).any():
@@ -126,4 +134,4 @@ def _fingerprint(data: Data) -> Array:
         ]
         return np.array([batch.total(values) for values in sums])
 
-    return data.fold(summarise, np.add)
+    return data.total(summarise)

@@ -27,11 +27,16 @@ class Covariance:
     df: Array | None
     name: str
     caveats: list[tuple[Array, str]]
+    # A robust variance below this share of the unscaled one is 0 but for rounding.
+    floor: Array
     clusters: Array | None = None
 
     def variances(self, whitened: Array) -> Array:
         """For each group, the variance along each row of its matrix."""
-        return np.maximum(((whitened @ self.middle) * whitened).sum(axis=-1), 0)
+        variances = ((whitened @ self.middle) * whitened).sum(axis=-1)
+        return np.where(
+            variances >= self.floor[:, None] * (whitened**2).sum(axis=-1), variances, np.nan
+        )
 
 
 def covariance(fitted: Fitted, vcov: Vcov | None) -> Covariance:
@@ -39,6 +44,7 @@ def covariance(fitted: Fitted, vcov: Vcov | None) -> Covariance:
     df = np.where(fitted.df_residual > 0, fitted.df_residual, np.nan)
     # The residuals of an exact fit are rounding error.
     has_errors = fitted.deviance > 0 if linear else np.ones(len(df))
+    floor = 1e-12 * fitted.dispersion
     if "cluster" in fitted.data.reader.inputs:
         meat, clusters = _clustered(fitted)
         # The defaults are those of R's sandwich::vcovCL.
@@ -48,16 +54,16 @@ def covariance(fitted: Fitted, vcov: Vcov | None) -> Covariance:
         alone = [(fitted.exists & (clusters == 1), "no standard errors: there is only one cluster")]
         middle = meat * factor[:, None, None]
         return Covariance(
-            middle, clusters - 1 if linear else None, "cluster-robust", alone, clusters
+            middle, clusters - 1 if linear else None, "cluster-robust", alone, floor, clusters
         )
     if vcov in (None, "classical"):
         middle = fitted.dispersion[:, None, None] * np.eye(fitted.solution.aliased.shape[1])
-        return Covariance(middle, df if linear else None, "classical", [])
+        return Covariance(middle, df if linear else None, "classical", [], floor)
     meat = _heteroskedastic(fitted, {"HC2": 1, "HC3": 2}.get(vcov, 0))
     undefined = (df > 0) & np.isnan(meat).any(axis=(1, 2))
     factor = (fitted.n if vcov == "HC1" else df) / df * has_errors
     caveats = [(undefined, f"no standard errors: {vcov} is undefined where a row has leverage 1")]
-    return Covariance(meat * factor[:, None, None], df if linear else None, vcov, caveats)
+    return Covariance(meat * factor[:, None, None], df if linear else None, vcov, caveats, floor)
 
 
 def _outer_sums(rows: Array, ids: Array, groups: Segments, count: int) -> Array:
@@ -79,7 +85,7 @@ def _heteroskedastic(fitted: Fitted, power: int) -> Array:
         whitened *= score[:, None]
         return _outer_sums(whitened, batch.ids, batch.groups, len(batch.n_missing))
 
-    return fitted.data.fold(summarise, np.add)
+    return fitted.data.total(summarise)
 
 
 def _clustered(fitted: Fitted) -> tuple[Array, Array]:

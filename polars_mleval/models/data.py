@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from polars_mleval.inputs.columns import Column, batches, named
 from polars_mleval.inputs.errors import MlevalError
@@ -92,11 +93,16 @@ class Reader:
         """Each row's group, by number; null where its keys are none of the model's."""
         if self.keys is None:
             return pl.zeros(len(rows), pl.UInt32, eager=True)
+        # Another frame may hold a key in another type, so both take a common one.
         names = self.keys.columns
-        numbered = self.keys.with_row_index("group")
-        return rows.select(names).join(
-            numbered, names, "left", nulls_equal=True, maintain_order="left"
-        )["group"]
+        sides = [self.keys, rows.select(names)]
+        if sides[0].schema != sides[1].schema:
+            sides = [
+                side.with_columns((cs.enum() | cs.categorical()).cast(pl.String)) for side in sides
+            ]
+        both = pl.concat(sides, how="vertical_relaxed")
+        numbered, asked = both[: len(self.keys)].with_row_index("group"), both[len(self.keys) :]
+        return asked.join(numbered, names, "left", nulls_equal=True, maintain_order="left")["group"]
 
     def batch(self, rows: pl.DataFrame) -> Batch:
         inputs, n_missing = self.inputs.selected(), np.zeros(self.group_count)
@@ -159,6 +165,9 @@ class Data:
         rows = rows[order].with_columns(place=order)
         batch = Batch(rows, self.design.encode(rows), np.arange(count), groups, np.zeros(count))
         return replace(self, held=(batch,))
+
+    def total(self, summarise: Callable[[Batch], Array]) -> Array:
+        return self.fold(summarise, lambda left, right: left + right)
 
     def fold(self, summarise: Callable[[Batch], T], merge: Callable[[T, T], T]) -> T:
         """One pass: every batch's summary, merged. A partition's are merged on its worker."""
@@ -252,7 +261,7 @@ def _surveyed(source: Source, reader: Reader, usable: pl.Expr) -> tuple[Reader, 
         return (rows.group_by(keys).agg(n, **seen) if keys else rows.select(n, **seen)).collect()
 
     found = pl.concat(source.map(survey))
-    if not (n := found["n"].sum()):
+    if not (n := float(found["n"].sum())):
         raise no_rows()
     reader = replace(reader, keys=found.select(keys).unique().sort(keys) if keys else None)
     found, present = found.with_columns(group=reader.group_of(found)), {}

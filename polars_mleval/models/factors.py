@@ -132,7 +132,7 @@ def _of_tall(
 
     def cross_products(block: slice) -> Array:
         values = weighted(block)
-        return np.matmul(values, values.T)
+        return np.asarray(np.matmul(values, values.T))
 
     pieces = blocks(stop - start, max(_VALUES_A_BLOCK // width, 4 * width))
     r = _cholesky_if_safe(sum(threaded(cross_products, pieces), np.zeros((width, width))))

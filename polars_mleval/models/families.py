@@ -13,6 +13,7 @@ _STEEPEST = 36
 
 class Family(ABC):
     name: str
+    title: str
     link: str
     ratio: str
     separation: str
@@ -36,13 +37,14 @@ class Family(ABC):
 
 class Binomial(Family):
     name, link, ratio = "binomial", "logit", "odds_ratio"
+    title = "Logistic regression"
     separation = "some rows' outcomes are predicted perfectly (separation)"
 
     def start(self, y: Array, weight: Array | float) -> Array:
-        return np.log((weight * y + 0.5) / (weight * (1 - y) + 0.5))
+        return np.asarray(np.log((weight * y + 0.5) / (weight * (1 - y) + 0.5)))
 
     def mean(self, eta: Array) -> Array:
-        return 1 / (1 + np.exp(-eta))
+        return np.asarray(1 / (1 + np.exp(-eta)))
 
     def residual_and_variance(self, y: Array, eta: Array) -> tuple[Array, Array]:
         odds = np.exp(np.clip(eta, -_STEEPEST, _STEEPEST))
@@ -51,7 +53,7 @@ class Binomial(Family):
         return y * against - (1 - y) * chance, chance * against
 
     def _log_loss(self, y: Array, eta: Array) -> Array:
-        return np.add(np.log1p(np.exp(-np.abs(eta))), eta * ((eta > 0) - y))
+        return np.asarray(np.add(np.log1p(np.exp(-np.abs(eta))), eta * ((eta > 0) - y)))
 
     def deviance(self, y: Array, eta: Array) -> Array:
         loss = self._log_loss(y, eta)
@@ -67,11 +69,14 @@ class Binomial(Family):
             - special.gammaln(hits + 1)
             - special.gammaln(trials - hits + 1)
         )
-        return np.subtract(ways, trials * self._log_loss(hits / np.maximum(trials, 1), eta))
+        return np.asarray(
+            np.subtract(ways, trials * self._log_loss(hits / np.maximum(trials, 1), eta))
+        )
 
 
 class Poisson(Family):
     name, link, ratio = "poisson", "log", "rate_ratio"
+    title = "Poisson regression"
     separation = "some rows' counts are all 0 and predicted so (separation)"
 
     def start(self, y: Array, weight: Array | float) -> Array:
@@ -85,10 +90,10 @@ class Poisson(Family):
         return y - mean, mean
 
     def deviance(self, y: Array, eta: Array) -> Array:
-        return np.maximum(2 * (special.xlogy(y, y) - y * eta - y + np.exp(eta)), 0)
+        return np.asarray(np.maximum(2 * (special.xlogy(y, y) - y * eta - y + np.exp(eta)), 0))
 
     def log_likelihood(self, y: Array, eta: Array, weight: Array | float) -> Array:
-        return np.multiply(weight, y * eta - np.exp(eta) - special.gammaln(y + 1))
+        return np.asarray(np.multiply(weight, y * eta - np.exp(eta) - special.gammaln(y + 1)))
 
 
 FAMILIES: dict[str, Family] = {family.name: family for family in (Binomial(), Poisson())}

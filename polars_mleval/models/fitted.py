@@ -77,7 +77,7 @@ class Fitted:
 
     @cached_property
     def exists(self) -> Array:
-        return ~np.logical_or.reduce([applies for applies, _ in self.failures])
+        return np.asarray(~np.logical_or.reduce([applies for applies, _ in self.failures]))
 
     @property
     def df_residual(self) -> Array:

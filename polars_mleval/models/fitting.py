@@ -141,7 +141,7 @@ def null_deviance(fitted: Fitted) -> Array:
     assert family is not None
     if data.design.intercept:
         return reweighted(data.with_design(data.design.first_terms(0)), family).deviance
-    return _step(data, family, 0 * fitted.solution.coefficients, None).sums[2]
+    return np.asarray(_step(data, family, 0 * fitted.solution.coefficients, None).sums[2])
 
 
 def log_likelihood(fitted: Fitted) -> Array:
@@ -153,4 +153,4 @@ def log_likelihood(fitted: Fitted) -> Array:
         each = family.log_likelihood(batch.y, eta, batch.get("weight", 1))
         return batch.total(each * batch.get("count", 1))
 
-    return fitted.data.fold(summarise, np.add)
+    return fitted.data.total(summarise)

@@ -1,5 +1,6 @@
 """Which rows each fit trains on, and which it is tested on."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
@@ -65,8 +66,14 @@ class Scheme:
     def given(self, rows: Array) -> list[Fold]:
         """The folds that the user's column makes of these rows, within each repeat."""
         repeats = self.values["repeat"].to_numpy()[rows] if "repeat" in self.values else 0 * rows
+        distinct, sizes = np.unique(repeats, return_counts=True)
+        if len(set(sizes)) > 1:
+            raise MlevalError(
+                "Beside `folds=`, a column 'repeat' is taken for that of `kfold`, but its repeats "
+                "differ in their rows. If it means something else, rename it."
+            )
         folds = []
-        for repeat in np.unique(repeats).tolist():
+        for repeat in distinct.tolist():
             own = rows[repeats == repeat]
             labels = self.values["folds"].gather(own)
             names = labels.unique().sort().to_list()
@@ -129,7 +136,7 @@ class Scheme:
                 f"Fold {label} has no rows to train on: none is early enough, inside the window "
                 "and of another group. Use fewer folds, a smaller `gap` or a larger `window`."
             )
-        return train
+        return np.asarray(train)
 
 
 def _earlier(moment: pl.Series, span: Span | None) -> pl.Series:
@@ -137,7 +144,7 @@ def _earlier(moment: pl.Series, span: Span | None) -> pl.Series:
         return moment
     if isinstance(span, str):
         return moment.dt.offset_by(f"-{span}")
-    return moment - span if isinstance(span, timedelta) else moment.cast(pl.Float64) - span
+    return moment.cast(pl.Int128) - span if moment.dtype.is_integer() else moment - span
 
 
 def check_spans(time: Column | None, spans: Mapping[str, Span | None]) -> None:
@@ -148,11 +155,16 @@ def check_spans(time: Column | None, spans: Mapping[str, Span | None]) -> None:
             raise MlevalError(f"`{name}=` is a length of time, and needs `time=`.")
         if time.dtype.is_numeric():
             check_number(name, span, 0, closed=True)
-        elif not (isinstance(span, str) and span[:1].isdigit()) and not (
-            isinstance(span, timedelta) and span >= timedelta(0)
-        ):
+            continue
+        is_dated = time.dtype in (pl.Date, pl.Datetime)
+        if isinstance(span, timedelta):
+            fits = span >= timedelta(0) and (is_dated or time.dtype == pl.Duration)
+        else:
+            fits = is_dated and bool(re.fullmatch(r"(\d+(ns|us|ms|s|m|h|d|w|mo|q|y))+", str(span)))
+        if not fits:
             raise MlevalError(
-                f'{name} must be a length of time such as "7d" or "1mo", not {span!r}.'
+                f"{name}={span!r} does not suit {shown(time.name)}, which is {time.dtype}. Dates "
+                'take a timedelta or text such as "7d" or "1mo".'
             )
 
 

@@ -182,4 +182,7 @@ class _Columns(ast.NodeTransformer):
         node.func = ast.Constant(None)
         self.generic_visit(node)
         node.func = function
+        if function.id == "bs" and all(keyword.arg != "extrapolation" for keyword in node.keywords):
+            # As in R, a spline goes on past the rows that it was fitted to.
+            node.keywords.append(ast.keyword("extrapolation", ast.Constant("extend")))
         return node

@@ -23,7 +23,7 @@ Parameters: TypeAlias = Mapping[str, Any]
 
 
 class Output(NamedTuple):
-    """For each row its predicted value or class code, and a score for each class if there are any."""
+    """Each row's predicted value or class code, and any scores: a column a class."""
 
     predicted: Array
     scores: Array | None = None
@@ -31,7 +31,7 @@ class Output(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Trained:
-    # The values that it reads from a frame of this schema, and its output for complete rows of them.
+    # What it reads from a frame of this schema, and its output for complete rows of that.
     exprs: Callable[[pl.Schema], list[pl.Expr]]
     apply: Callable[[pl.DataFrame], Output]
     # The fitted scikit-learn estimator, if it is one.

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
 import polars as pl
 
 from polars_mleval.inputs.columns import Column
 from polars_mleval.inputs.errors import MlevalError, listing, shown
-from polars_mleval.inputs.labels import check_spelling
+from polars_mleval.inputs.labels import check_spelling, declared_labels
 from polars_mleval.inputs.numbers import FINITE, NumbersAsText, as_float, is_text
 from polars_mleval.inputs.segments import Array
 from polars_mleval.models.transforms import Transform
@@ -42,12 +41,16 @@ class Predictor:
     @property
     def rounding(self) -> float:
         """The relative error with which its values were stored."""
-        widths = {pl.Float16: np.float16, pl.Float32: np.float32}
-        kinds = [widths.get(type(dtype), np.float64) for dtype in self.transform.sources]
-        return max(float(np.finfo(kind).eps) for kind in kinds) / 2
+        sources = self.transform.sources
+        return 2.0 ** -(11 if pl.Float16() in sources else 24 if pl.Float32() in sources else 53)
 
     def expr(self, schema: pl.Schema) -> pl.Expr:
         values, variable = self.transform.expr(schema), self.transform.variable
+        dtype = self.transform.dtype
+        if self.is_categorical and (
+            dtype.is_nested() or dtype in (pl.Duration, pl.Binary, pl.Object)
+        ):
+            raise MlevalError(f"{shown(self.name)} is {dtype}, which cannot name levels. Cast it.")
         if self.is_categorical or variable.code is not None:
             return values
         return as_float(Column(variable.name, values, schema[variable.columns[0]]))
@@ -63,12 +66,13 @@ class Predictor:
             self._refuse_numbers(levels)
         if len(levels) > MAX_TERMS or len(levels) == n > 2:
             raise MlevalError(
-                f"The predictor {shown(self.name)} has {len(levels):,} levels in {n:,.0f} rows, and "
+                f"The predictor {shown(self.name)} has {len(levels):,} levels in {n:,.0f} "
+                "rows, and "
                 f"a model may have {MAX_TERMS:,} terms. If it is an ID, leave it out: "
                 f'"y ~ . - `{self.name}`".'
             )
         if is_text(levels.dtype):
-            declared = levels.dtype.categories if isinstance(levels.dtype, pl.Enum) else []
+            declared = declared_labels([levels.dtype])
             levels = levels.cast(pl.String)
             check_spelling(shown(self.name), levels.to_list(), declared)
         return replace(self, levels=levels)
@@ -93,7 +97,8 @@ class Predictor:
         if strict and codes.has_nulls():
             unseen = values.filter(codes.is_null()).unique().sort()
             raise MlevalError(
-                f"The predictor {shown(self.name)} holds {listing(unseen)}, which the model was not "
+                f"The predictor {shown(self.name)} holds {listing(unseen)}, which the model "
+                "was not "
                 f"fitted on; it knows {listing(self.level_names)}. Merge rare levels, or set "
                 "them null."
             )

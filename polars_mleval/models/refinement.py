@@ -31,7 +31,7 @@ def refined(data: Data, factors: Factors, solution: Solution) -> Solution:
     def summarise(batch: Batch) -> Array:
         def centred(index: int) -> Array:
             column = design.column(batch.values, design.columns[index], slice(None))
-            return np.subtract(column, means[batch.group, index + 1])
+            return np.asarray(np.subtract(column, means[batch.group, index + 1]))
 
         residual = batch.y - means[batch.group, -1]
         for index in range(len(design.columns)):
@@ -43,7 +43,7 @@ def refined(data: Data, factors: Factors, solution: Solution) -> Solution:
             sums[batch.ids, index] = np.add.reduceat(products, batch.groups.starts)
         return sums
 
-    sums = data.fold(summarise, np.add)
+    sums = data.total(summarise)
     gradient = np.einsum("gp,gpq->gq", sums[:, 1:].astype(float), whitening)
     weights += np.einsum("gpq,gq->gp", whitening, gradient)
     intercept = means[:, -1] + sums[:, 0] / factors.mass - (weights * means[:, 1:-1]).sum(axis=1)

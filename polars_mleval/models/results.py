@@ -1,6 +1,7 @@
 """The results of cross-validation as frames."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ from polars_mleval.inference.distributions import Adjustment, adjusted
 from polars_mleval.inputs.segments import Array
 from polars_mleval.inputs.source import Result, notes, repeated
 from polars_mleval.metrics.definition import Metric
+from polars_mleval.metrics.table import METRICS
 from polars_mleval.models.folds import Fold
-from polars_mleval.models.learners import Problem
+from polars_mleval.models.learners import Output, Problem
 from polars_mleval.models.problems import decoded
 from polars_mleval.models.scoring import corrected_t, fold_scores
 from polars_mleval.models.validation import Tested, Trial
@@ -19,6 +21,8 @@ from polars_mleval.queries import compare
 from polars_mleval.queries.results import floats
 
 _METHOD = "corrected resampled t"
+_FEWEST_TO_SCORE = 4
+_FEWEST_UNBIASED = 10
 
 
 def _fold_columns(name: str, folds: Sequence[Fold]) -> pl.DataFrame:
@@ -94,8 +98,35 @@ def _by_model(scores: pl.DataFrame, metric: str) -> tuple[list[str], Array]:
     return names, scores[metric].to_numpy().reshape(len(names), -1)
 
 
+def needs_pooling(metric: Metric[Any], folds: Sequence[Fold]) -> bool:
+    """Whether the folds are too small for the metric: one row's RMSE is its absolute error."""
+    return not metric.is_mean and _mean_size(folds) < _FEWEST_TO_SCORE
+
+
+def _mean_size(folds: Sequence[Fold]) -> float:
+    return sum(len(fold.test) for fold in folds) / len(folds)
+
+
+def _pooled(
+    problem: Problem, folds: Sequence[Fold], own: Sequence[Tested], metric: Metric[Any]
+) -> float:
+    """The metric of all out-of-fold predictions together."""
+    whole = replace(folds[0], test=np.concatenate([fold.test for fold in folds]))
+    parts = zip(*(one.output for one in own), strict=True)
+    predicted, chances = (None if part[0] is None else np.concatenate(part) for part in parts)
+    assert predicted is not None
+    found = fold_scores(
+        problem, [whole], [Output(predicted, chances)], [metric], own[0].gives_probabilities
+    )
+    return float(found[metric.name].to_numpy()[0])
+
+
 def summary(
-    scores: pl.DataFrame, folds: Sequence[Fold], metrics: Sequence[Metric[Any]], confidence: float
+    problem: Problem,
+    folds: Sequence[Fold],
+    tested: Mapping[str, Sequence[Tested]],
+    scores: pl.DataFrame,
+    confidence: float,
 ) -> pl.DataFrame:
     schema = {
         "model": pl.String,
@@ -105,7 +136,7 @@ def summary(
         "note": pl.String,
     }
     frames = []
-    for metric in metrics:
+    for metric in (METRICS[name] for name in scores.columns if name in METRICS):
         names, values = _by_model(scores, metric.name)
         mean, std, test = corrected_t(values, _test_share(folds), confidence)
         known = (~np.isnan(values)).sum(axis=1)
@@ -114,6 +145,12 @@ def summary(
             (np.isnan(test.low) & (known > 0), "no interval: the folds do not differ"),
         ]
         low, high = np.clip([test.low, test.high], *metric.range)
+        if needs_pooling(metric, folds):
+            mean = np.array([_pooled(problem, folds, own, metric) for own in tested.values()])
+            std = low = high = np.full(len(names), np.nan)
+            reasons = [(known >= 0, "the folds are too small to score, so their rows are pooled")]
+        elif not metric.is_mean and _mean_size(folds) < _FEWEST_UNBIASED:
+            reasons.append((known > 0, "folds of so few rows bias the mean: use fewer folds"))
         columns = {"estimate": mean, "std": std, "low": low, "high": high, "n_folds": known}
         words = {
             "model": pl.Series(names),
@@ -134,6 +171,8 @@ def comparison(
 ) -> pl.DataFrame:
     """In the columns of `compare`, where `n` counts the folds that both models have a score in."""
     names, values = _by_model(scores, metric)
+    if needs_pooling(METRICS[metric], folds):
+        values = np.full(values.shape, np.nan)
     others, base = np.delete(values, names.index(baseline), axis=0), values[names.index(baseline)]
     differences, share, size = others - base, _test_share(folds), len(others)
     with np.errstate(all="ignore"):
@@ -158,7 +197,7 @@ def comparison(
         [
             (
                 np.isnan(test.p_value),
-                "no test: the difference is undefined, or the same in every fold",
+                "no test: the folds are too small, or the difference is undefined or constant",
             )
         ],
     )

@@ -1,14 +1,14 @@
 """What a fit says of each row: predictions and diagnostics, as lazy expressions."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, TypeAlias
 
 import numpy as np
 import polars as pl
 
 from polars_mleval.inference.distributions import wald
-from polars_mleval.inputs.columns import require
+from polars_mleval.inputs.columns import Column, is_row_by_row
 from polars_mleval.inputs.errors import MlevalError, shown
 from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.numbers import is_text
@@ -33,8 +33,8 @@ def with_outputs(
     prefix: str = "",
 ) -> FrameT:
     """The frame with the columns that `compute` gives for the values of `exprs`, row by row."""
-    names = [prefix + name for name in outputs]
-    taken = Source(frame).schema.names()
+    names: list[str] = [prefix + name for name in outputs]
+    taken: list[str] = Source(frame).schema.names()
     if clashes := sorted(set(names) & set(taken)):
         raise MlevalError(
             f"The frame already has a column {shown(clashes[0])}. Drop it, or pass a `prefix=`."
@@ -75,7 +75,7 @@ def estimable(estimates: Estimates, values: list[Array], group: Array, size: int
     tolerance = np.einsum("gp,gpq->gq", np.nan_to_num(solution.scale), np.abs(relations))
     tolerance *= max(1e-7, 100 * estimates.design.rounding.max())
     departures = np.abs(estimates.times(values, group, size, relations))
-    return np.all(departures <= tolerance[group], axis=1)
+    return np.asarray(np.all(departures <= tolerance[group], axis=1))
 
 
 def predict(
@@ -86,25 +86,47 @@ def predict(
     confidence: float,
     prefix: str,
 ) -> FrameT:
-    schema, reader, estimates = Source(frame).schema, fitted.data.reader, fitted.estimates
+    exprs, compute = _predictor(fitted, covariance, Source(frame), interval, confidence)
+    outputs = ["predicted"] if interval is None else ["predicted", "low", "high"]
+    return with_outputs(frame, exprs, compute, _floats(outputs), prefix)
+
+
+def _check_columns(source: Source, columns: Iterable[Column]) -> None:
+    """That the fit's keys, offset and weight mean the same in another frame."""
+    for column in columns:
+        if not is_row_by_row(column.expr):
+            raise MlevalError(
+                f"The expression for {shown(column.name)} depends on other rows, so it would "
+                "change with the rows predicted. Store it in a column before fitting."
+            )
+        types = source.column(column.expr, column.name).dtype, column.dtype
+        kinds = {
+            "text" if is_text(one) else "number" if one.is_numeric() else one.base_type()
+            for one in types
+        }
+        if len(kinds - {pl.Null}) > 1:
+            raise MlevalError(f"{shown(column.name)} is {types[0]}, but was {types[1]} in the fit.")
+
+
+def _predictor(
+    fitted: Fitted,
+    covariance: Covariance,
+    source: Source,
+    interval: IntervalKind | None,
+    confidence: float,
+) -> tuple[list[pl.Expr], Callable[[pl.DataFrame], pl.DataFrame]]:
+    reader, estimates, keys = fitted.data.reader, fitted.estimates, list(fitted.data.source.keys)
     design, family, present = estimates.design, estimates.family, fitted.data.present
     exists, dispersion, whitening = fitted.exists, fitted.dispersion, estimates.solution.whitening
     roles = ["offset", "weight"] if interval == "prediction" else ["offset"]
     extra = Inputs({role: one for role, one in reader.inputs.fields.items() if role in roles})
-    for expr in [*reader.key_exprs, *extra.exprs()]:
-        require(schema, expr.meta.root_names())
-    # Text keys match whichever type holds them.
-    key_types = {} if reader.keys is None else reader.keys.schema
-    keys = [
-        (expr.cast(pl.String).cast(dtype, strict=False) if is_text(dtype) else expr)
-        for expr, dtype in zip(reader.key_exprs, key_types.values(), strict=True)
-    ]
+    _check_columns(source, [*fitted.data.source.by, *(one.column for one in extra.fields.values())])
 
     def compute(rows: pl.DataFrame) -> pl.DataFrame:
         design.verify(rows)
         extra.verify(rows)
         groups = reader.group_of(rows)
-        others = [pl.col(name).is_not_null() for name in rows.columns if name not in key_types]
+        others = [pl.col(name).is_not_null() for name in rows.columns if name not in keys]
         known = (
             rows.with_columns(known=pl.all_horizontal(True, *others))["known"]
             & groups.is_not_null()
@@ -123,6 +145,7 @@ def predict(
             whitened = estimates.times(values, group, size, whitening)
             spread = estimates.times(values, group, size, whitening @ covariance.middle)
             variance = np.einsum("np,np->n", whitened, spread)
+            variance[variance < covariance.floor[group] * (whitened**2).sum(axis=1)] = np.nan
             if interval == "prediction":
                 variance += dispersion[group] / (
                     complete["weight"].to_numpy() if "weight" in complete else 1
@@ -135,9 +158,7 @@ def predict(
             columns = {name: family.mean(values) for name, values in columns.items()}
         return _scattered(columns, known.arg_true().to_numpy(), len(rows))
 
-    outputs = ["predicted"] if interval is None else ["predicted", "low", "high"]
-    exprs = [*keys, *design.exprs(schema), *extra.exprs()]
-    return with_outputs(frame, exprs, compute, _floats(outputs), prefix)
+    return [*reader.key_exprs, *design.exprs(source.schema), *extra.exprs()], compute
 
 
 def _diagnose(fitted: Fitted) -> Callable[[pl.DataFrame], pl.DataFrame]:
@@ -211,5 +232,7 @@ def residual_quantiles(fitted: Fitted) -> list[float]:
 def _scaled_residuals(family: Family | None, batch: Batch, eta: Array) -> Array:
     weight = batch.get("weight", 1)
     if family is None:
-        return np.multiply(batch.y - eta, np.sqrt(weight))
-    return np.copysign(np.sqrt(weight * family.deviance(batch.y, eta)), batch.y - family.mean(eta))
+        return np.asarray(np.multiply(batch.y - eta, np.sqrt(weight)))
+    return np.asarray(
+        np.copysign(np.sqrt(weight * family.deviance(batch.y, eta)), batch.y - family.mean(eta))
+    )

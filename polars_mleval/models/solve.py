@@ -35,11 +35,11 @@ class Solution:
 
     @property
     def rank(self) -> Array:
-        return np.count_nonzero(~self.aliased, axis=1)
+        return np.asarray(np.count_nonzero(~self.aliased, axis=1))
 
     @property
     def unscaled_covariance(self) -> Array:
-        return np.matmul(self.whitening, self.whitening.transpose(0, 2, 1))
+        return np.asarray(np.matmul(self.whitening, self.whitening.transpose(0, 2, 1)))
 
     def where(self, keep: Array, other: "Solution") -> "Solution":
         """This solution for the groups to keep, and the other for the rest."""

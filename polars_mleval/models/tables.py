@@ -66,6 +66,10 @@ def coefficients(fitted: Fitted, covariance: Covariance, confidence: float) -> p
         (exists & displaced, "this group's reference level"),
         (exists & solution.absent & ~displaced, "aliased: its column is 0 in every row"),
         (exists & solution.aliased & ~solution.absent, "aliased: the earlier terms determine it"),
+        (
+            known & np.isnan(std_error) & np.isfinite(covariance.middle[:, :1, 0]),
+            "no standard error: too few clusters or rows bear on this term",
+        ),
     ]
     columns["note"] = notes(known.size, [(applies.ravel(), why) for applies, why in reasons])
     return keyed(fitted, columns, len(design.names))
@@ -74,8 +78,8 @@ def coefficients(fitted: Fitted, covariance: Covariance, confidence: float) -> p
 def _notes(fitted: Fitted, covariance: Covariance, more: list[tuple[Array, str]]) -> pl.Series:
     solution, displaced = fitted.solution, fitted.estimates.displaced
     assert displaced is not None
-    reasons = [(displaced.any(axis=1), "a reference level does not occur, so the next one serves")]
-    reasons = [(applies & fitted.exists, why) for applies, why in [*reasons, *more]]
+    moved = displaced.sum(axis=1) > 0, "a reference level does not occur, so the next one serves"
+    reasons = [(applies & fitted.exists, why) for applies, why in [moved, *more]]
     general = notes(len(fitted.n), [*fitted.failures, *covariance.caveats, *reasons])
     group, term = np.nonzero(solution.aliased & ~displaced & fitted.exists[:, None])
     if not len(group):
@@ -136,14 +140,18 @@ def _wald_statistic(fitted: Fitted, covariance: Covariance) -> Array:
     first = int(fitted.data.design.intercept)
     effects, aliased = fitted.solution.effects[:, first:], fitted.solution.aliased[:, first:]
     if covariance.name == "classical" or not effects.size:
-        return np.divide((effects**2).sum(axis=1), fitted.dispersion)
+        return np.asarray(np.divide((effects**2).sum(axis=1), fitted.dispersion))
     middle = np.nan_to_num(covariance.middle[:, first:, first:])
     size = np.abs(middle).max(axis=(1, 2))
     values, vectors = np.linalg.eigh(
         middle + size[:, None, None] * aliased[:, None] * np.eye(aliased.shape[1])
     )
     along = np.einsum("gp,gpq->gq", effects, vectors)
-    return np.where(values[:, 0] > 1e-12 * size, (along**2 / values).sum(axis=1), np.nan)
+    return np.where(
+        values[:, 0] > np.maximum(1e-12 * size, covariance.floor),
+        (along**2 / values).sum(axis=1),
+        np.nan,
+    )
 
 
 def generalized_statistics(fitted: Fitted, covariance: Covariance) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """A formula's variables as polars expressions, with what their transforms learnt from data."""
 
+import re
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -40,6 +41,14 @@ class Transform:
         sources = tuple(schema[name] for name in variable.columns)
         if variable.code is None:
             return cls(variable, sources[0], sources=sources)
+        for place, dtype in enumerate(sources):
+            if isinstance(dtype, pl.Enum) and re.search(
+                rf"_{place} [<>]|[<>]=? _{place}\b", variable.code
+            ):
+                raise MlevalError(
+                    f"The term {shown(variable.name)} would order an Enum by its spelling. "
+                    "Make the comparison with polars, as a column."
+                )
         used = rows.select(_arguments(variable, schema))
         sample = (used if learns_from_data(variable) else used.head(_PROBED)).collect()
         if sample.is_empty():
@@ -53,7 +62,8 @@ class Transform:
         return transform
 
     def _check_row_by_row(self, rows: pl.DataFrame, expected: pl.DataFrame) -> None:
-        for place in {0, len(rows) // 3, len(rows) // 2, len(rows) - 1}:
+        extremes = rows.select(pl.all().arg_min()).row(0) + rows.select(pl.all().arg_max()).row(0)
+        for place in {0, len(rows) // 2, len(rows) - 1, *extremes}:
             alone = _evaluate(self.variable, rows[place], deepcopy(self.state))
             same = alone.equals(expected[place]) or (
                 self.dtype.is_nested() | self.dtype.is_float()

@@ -23,7 +23,7 @@ def part_sizes(n: int, shares: Array) -> Array:
     while sizes[0] < 1:
         sizes[sizes.argmax()] -= 1
         sizes[0] += 1
-    return sizes
+    return np.asarray(sizes)
 
 
 def by_rows(strata: Array, keys: Array | None, shares: Array) -> Array:
@@ -41,7 +41,7 @@ def by_rows(strata: Array, keys: Array | None, shares: Array) -> Array:
 
 
 def _deal(n: int, shares: Array) -> Array:
-    """A sequence of parts in which every stretch holds each part's share, to within a row or two."""
+    """A sequence of parts in which every stretch holds each part's share, nearly to the row."""
     if (shares == shares[0]).all():
         return np.arange(n) % len(shares)
     dealt, free = np.zeros(n, np.int64), np.arange(n)

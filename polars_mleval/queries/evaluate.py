@@ -62,7 +62,7 @@ def evaluate(
     seeded bootstrap. `cluster` names the customer or patient whose rows are resampled together.
 
     >>> result = ml.datasets.pima_predictions().mleval.evaluate(
-    ...     "observed", ["roc_auc", "f1"], predicted="predicted", score="probability", positive="pos"
+    ...     "observed", ["roc_auc", "f1"], score="probability", threshold=0.5, positive="pos"
     ... )
     >>> result.select("metric", pl.col("estimate", "low", "high").round(2), "method").rows()
     [('roc_auc', 0.84, 0.75, 0.93, 'DeLong'), ('f1', 0.64, 0.46, 0.79, 'exact')]
@@ -118,7 +118,8 @@ def _evaluated(metrics: Sequence[Metric[Any]], rows: Rows, plan: Plan) -> list[R
     intervals: dict[Metric[Any], Interval] = {}
     for metric in metrics:
         if metric.interval == "none":
-            intervals[metric] = Interval(*[np.full(len(rows.groups), np.nan)] * 2, "none")
+            unknown = np.full(len(rows.groups), np.nan)
+            intervals[metric] = Interval(unknown, unknown, "none")
         elif plan.allows_closed_form(rows) and (
             interval := closed_form(metric, rows, summaries[metric.reduction], plan.confidence)
         ):

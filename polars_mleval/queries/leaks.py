@@ -101,8 +101,9 @@ def _checks(rows: pl.DataFrame, given: dict[str, Column]) -> dict[str, pl.DataFr
     if "group" in given:
         ids = rows.drop_nulls("group")
         ids = ids.with_columns(id=keys.identities(given["group"].name, ids["group"]))
-        value = pl.col("group").first()
-        text = value.struct.json_encode() if given["group"].dtype == pl.Struct else value
+        dtype = given["group"].dtype
+        is_plain = not (dtype.is_nested() or dtype in (pl.Duration, pl.Binary))
+        text = pl.first("group") if is_plain else pl.format("the group of row {}", pl.first("row"))
         checks["shared groups"] = shared(
             ids, "id", pl.format("{} is in {} and in {}", text, here, there.first())
         )

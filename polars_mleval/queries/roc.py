@@ -50,9 +50,9 @@ def roc(
     """What each threshold would do: the origin, then one row a distinct score, from the highest.
 
     A row counts as positive where `score >= threshold`. `midpoints=True` gives pROC's thresholds,
-    halfway to the next score. `thresholds` keeps at most that many scores a group, spread along the curve,
-    with their counts exact; on partitions it is 1,000 unless given. A mapping from class to
-    column without `positive` gives a curve for each class, named in a `class` column.
+    halfway to the next score. `thresholds` keeps at most that many scores a group, spread along
+    the curve, with their counts exact; on partitions it is 1,000 unless given. A mapping from
+    class to column without `positive` gives a curve for each class, named in a `class` column.
 
     >>> curve = ml.datasets.pima_predictions().mleval.roc("observed", "probability", positive="pos")
     >>> curve.filter(pl.col("specificity") >= 0.6).height

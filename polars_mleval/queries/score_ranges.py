@@ -109,7 +109,7 @@ def _of_range(keys: list[str], pieces: list[pl.DataFrame]) -> pl.DataFrame:
 def coarse_cells(source: Source, inputs: Inputs, thresholds: int) -> pl.LazyFrame:
     """Counts by group, truth and score, each score lowered to the nearest of a few thresholds."""
     selected = inputs.selected()
-    cells = {"truth": pl.when(selected.complete).then(selected["truth"])}
+    cells: dict[str, pl.Expr] = {"truth": pl.when(selected.complete).then(selected["truth"])}
     for role in inputs.score_roles or ["score"]:
         edges = pl.lit(pl.Series(quantiles(source, counted(inputs, inputs[role]), thresholds)))
         below = edges.search_sorted(selected[role], side="right").cast(pl.Int64) - 1

@@ -112,7 +112,7 @@ class Splitter:
 def _strata(name: str, values: pl.Series) -> Array:
     if is_text(values.dtype):
         seen = labels.distinct_labels(name, values)
-        declared = values.dtype.categories if isinstance(values.dtype, pl.Enum) else []
+        declared = labels.declared_labels([values.dtype])
         labels.check_spelling(shown(name), seen, declared)
         values = values.cast(pl.String)
     codes = keys.ranks(name, values)

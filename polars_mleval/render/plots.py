@@ -26,7 +26,8 @@ def _legend(figure: Figure, entries: Sequence[tuple[Any, str]]) -> None:
     """Below the plot, where it hides nothing. The plot keeps its height."""
     columns = 2 if max(len(label) for _, label in entries) < 26 else 1
     figure.set_figheight(figure.get_figheight() + 0.2 * -(-len(entries) // columns))
-    figure.legend(*zip(*entries, strict=True), loc="outside lower center", ncols=columns)
+    handles, labels = [handle for handle, _ in entries], [short(label, 44) for _, label in entries]
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns)
 
 
 def _curves(
@@ -99,7 +100,7 @@ def scores_by_class(
         ):
             axes.stairs(heights, edges, color=colour, fill=True, alpha=0.18, linewidth=0)
             outline = axes.stairs(heights, edges, color=colour, linestyle=dashes, linewidth=1.6)
-            entries.append((outline, short(label)))
+            entries.append((outline, label))
         if threshold is not None and edges[0] <= threshold <= edges[-1]:
             entries.append((axes.axvline(threshold, color=INK, linewidth=1), "Threshold"))
         _legend(figure, entries)
@@ -179,11 +180,12 @@ def cloud(points: pl.DataFrame, extent: Any, names: tuple[str, str], slope: floa
             )
             bar.minorticks_off()
         left, right = axes.get_xlim()
+        on_top: dict[str, Any] = {**_GUIDE_LINE, "zorder": 3}
         if slope:
             limits = axes.get_ylim()
-            axes.plot([left, right], [left * slope, right * slope], **_GUIDE_LINE | {"zorder": 3})
+            axes.plot([left, right], [left * slope, right * slope], **on_top)
             axes.set(xlim=(left, right), ylim=limits)
         else:
-            axes.axhline(0, **_GUIDE_LINE | {"zorder": 3})
+            axes.axhline(0, **on_top)
         axes.locator_params(nbins=5)
     return figure

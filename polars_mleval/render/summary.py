@@ -45,7 +45,7 @@ class Summary(ABC):
         return as_html(self.document, whole=True)
 
     def save(self, path: str | PathLike[str]) -> Path:
-        """Write the page, or to a `.txt` file the text. An old file is replaced whole or not at all."""
+        """Write the page, or to a `.txt` file the text. No failure leaves half a file."""
         target = Path(path).expanduser().resolve()
         suffix = target.suffix.lower()
         if suffix not in (".html", ".htm", ".txt"):

@@ -11,6 +11,10 @@ from polars_mleval.inputs.segments import Array
 from polars_mleval.inputs.source import Source
 from polars_mleval.render.document import Plot
 
+RESIDUALS_CAPTION = (
+    "An even band about 0 is good. A curve is a pattern that the model misses, and a funnel means "
+    "that errors grow."
+)
 _MOST_POINTS = 1_000
 _GRID = 64
 _QUANTILES = 200
@@ -102,7 +106,8 @@ def normal_quantiles(source: Source, values: pl.Expr, axis: str) -> list[Plot]:
             drawn("cloud", points, None, ("Quantile of a normal distribution", axis), 1),
             "Points on the line mean normal errors. Ends that bend away from it mean more, or "
             "fewer, large errors than a normal distribution has.",
-            f"{axis} from {ends[0]:.2f} to {ends[1]:.2f}, against normal quantiles of ±{reach:.2f}.",
+            f"{axis} from {ends[0]:.2f} to {ends[1]:.2f}, against normal quantiles of "
+            f"±{reach:.2f}.",
         )
     ]
 

@@ -51,8 +51,8 @@ def classification_report(
     each to its column, and without `predicted` the highest score decides.
 
     >>> scored = ml.datasets.pima_predictions()
-    >>> report = scored.mleval.classification_report("observed", score="probability", positive="pos")
-    >>> list(report.tables)[:3]
+    >>> report = scored.mleval.classification_report("observed", "predicted", positive="pos")
+    >>> list(report.tables)
     ['Confusion matrix', 'Tests', 'Statistics']
     """
     check_confidence(confidence)
@@ -141,7 +141,8 @@ def _columns(
     options: Options,
 ) -> tuple[dict[str, Column], dict[Label, str]]:
     """The columns by role, checked, and the role of each class's score."""
-    columns, by_class = {}, {}
+    columns: dict[str, Column] = {}
+    by_class: dict[Label, str] = {}
     if predicted is not None:
         columns |= source.inputs("labels", truth, predicted, options).label_columns
     if score is not None:

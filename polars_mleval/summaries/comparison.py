@@ -32,6 +32,7 @@ from polars_mleval.summaries.score_sections import (
     curve_name,
 )
 from polars_mleval.summaries.scored import Scored, key_labels, rows_used
+from polars_mleval.summaries.segments import free_names
 
 _MOST_SHOWN = 20
 
@@ -56,7 +57,8 @@ def comparison_report(
 ) -> Report:
     """A report of `compare`: is each challenger better than the first of `models`?
 
-    >>> report = ml.datasets.pima().mleval.comparison_report("diabetes", ["mass", "glucose"], positive="pos")
+    >>> pima = ml.datasets.pima()
+    >>> report = pima.mleval.comparison_report("diabetes", ["mass", "glucose"], positive="pos")
     >>> list(report.tables)
     ['Models', 'Differences']
     """
@@ -71,7 +73,7 @@ def comparison_report(
         columns |= zip(roles[name].values(), each.values(), strict=True)
     columns["truth"] = source.column(truth, "truth")
     scored = Scored.of(source, columns, confidence, weight=weight, count=count, cluster=cluster)
-    exprs = {
+    exprs: dict[str, Any] = {
         name: scored[own[None]]
         if None in own
         else {label: scored[role] for label, role in own.items()}
@@ -103,12 +105,7 @@ def comparison_report(
     if scored.keys and first["n"]:
         keys = list(scored.keys)
         segments = scored.ask(compare, exprs, metric=metric, by=keys, **options)
-        frames["segments"] = segments.rename(
-            {
-                key: f"{name} (key)" if name in segments.columns else name
-                for key, name in scored.keys.items()
-            }
-        )
+        frames["segments"] = segments.rename(free_names(scored.keys, segments.columns))
         names = pl.Series(key_labels(segments, keys), dtype=pl.String)
         labelled = segments.with_columns(
             label=names if len(exprs) == 2 else segments["model"] + " in " + names
@@ -123,6 +120,8 @@ def comparison_report(
             if found
         ]
         verdict = f"the result is {', and '.join(sides)}" if sides else "no difference is clear"
+        untested = segments["p_value"].null_count()
+        verdict += f"; {untested:,} of {len(segments):,} could not be tested" * bool(untested)
         findings.append(f"By {by_names}, {verdict}.")
     methods = [
         rows_used(first["n"], first["n_missing"]) + " All models are scored on the same rows."
@@ -138,7 +137,8 @@ def comparison_report(
     )
     methods += interval_methods(list(estimates.values())[:1], resamples, seed)
     methods.append(
-        f"Differences: {first['method']} test. P-values are adjusted within each table by Holm's method."
+        f"Differences: {first['method']} test. P-values are adjusted within each table by "
+        "Holm's method."
     )
     headlines = [
         one.headline(confidence, f"{chosen.label}: {name}") for name, one in estimates.items()
@@ -184,7 +184,8 @@ def models_section(
         for name, one in estimates.items()
     ]
     notes = [
-        f"{metric.direction.capitalize()} is better. These intervals can overlap and the paired difference still be clear."
+        f"{metric.direction.capitalize()} is better. These intervals can overlap and the paired "
+        "difference still be clear."
     ]
     notes += reasons([one.note for one in estimates.values()])
     table = Table(
@@ -209,7 +210,8 @@ def differences_section(
     shown, notes = (
         result,
         [
-            f"Each model's {spoken(metric.name)} less that of {quoted(baseline)}; {metric.direction} "
+            f"Each model's {spoken(metric.name)} less that of {quoted(baseline)}; "
+            f"{metric.direction} "
             "is better. The intervals, unlike the p-values, are not adjusted.",
             numbers.SIGNIFICANCE_CODES,
         ],
@@ -261,7 +263,8 @@ def _clear(result: pl.DataFrame, confidence: float) -> tuple[list[str], list[str
 
 def verdicts(result: pl.DataFrame, confidence: float) -> list[str]:
     better, worse = _clear(result, confidence)
-    unclear = [label for label in result["label"] if label not in better + worse]
+    untested = result.filter(pl.col("p_value").is_null())["label"].to_list()
+    unclear = [label for label in result["label"] if label not in better + worse + untested]
     metric, baseline = METRICS[result["metric"][0]], result["baseline"][0]
     return [
         f"{numbers.series([quoted(name) for name in names])} {'is' if len(names) == 1 else 'are'} "
@@ -270,6 +273,7 @@ def verdicts(result: pl.DataFrame, confidence: float) -> list[str]:
             (better, "clearly better than"),
             (worse, "clearly worse than"),
             (unclear, "not clearly better or worse than"),
+            (untested, "impossible to test, for the reason noted below, against"),
         ]
         if names
     ]

@@ -115,7 +115,8 @@ def _against_guessing(row: dict[str, Any], confidence: float) -> list[str]:
 
 def _matrix(scored: Scored, names: list[str], counts: Array, threshold: float | None) -> Table:
     notes = [
-        "Blue cells are right and orange cells wrong; the deeper, the larger their share of the true class."
+        "Blue cells are right and orange cells wrong; the deeper, the larger their share of the "
+        "true class."
     ]
     right = np.diag(counts.diagonal())
     if len(names) > _MOST_IN_MATRIX:
@@ -130,7 +131,8 @@ def _matrix(scored: Scored, names: list[str], counts: Array, threshold: float | 
             [*(names[at] for at in kept), f"({others:,} others)"],
         )
         notes.append(
-            f"These {len(kept)} classes have the most errors. The last cell holds both right and wrong predictions among the {others:,} others."
+            f"These {len(kept)} classes have the most errors. The last cell holds both right and "
+            f"wrong predictions among the {others:,} others."
         )
     shades = (
         counts
@@ -170,7 +172,8 @@ def _overall_tables(
     )
     notes = [
         "Sensitivity is the share of a class that is found, and precision (positive predictive "
-        f"value) the share of its predictions that are right. From sensitivity on, rates are {scope}. "
+        "value) the share of its predictions that are right. From sensitivity on, rates are "
+        f"{scope}. "
         "The no information rate is the share of the commonest class."
     ]
     tests = {

@@ -22,7 +22,7 @@ from polars_mleval.summaries.linear_document import describe
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LinearModel(Summary):
-    """The result of `lm` or `glm`: `coefficients` has a row a term, and `statistics` a row a model."""
+    """From `lm` or `glm`. `coefficients` has a row a term, and `statistics` a row a model."""
 
     coefficients: pl.DataFrame
     statistics: pl.DataFrame
@@ -70,14 +70,14 @@ class LinearModel(Summary):
             )
 
     def diagnostics(self, *, prefix: str = "") -> pl.DataFrame:
-        """The fitted frame with `fitted`, `residual`, `std_residual`, `leverage` and `cooks_distance`.
+        """The frame with `fitted`, `residual`, `std_residual`, `leverage` and `cooks_distance`.
 
         They are null for rows that were left out. A glm's residuals are deviance residuals.
         """
         return rowwise.diagnostics(self._fitted, self._fitted.data.source.lazy(), prefix).collect()
 
     def anova(self, *others: "LinearModel") -> pl.DataFrame:
-        """Test each term after those before it; or with other models, each against the next smaller.
+        """Test each term after those before it; or with others, each against the next smaller.
 
         An `lm` gets F tests, and a `glm` likelihood-ratio tests.
         """
@@ -86,7 +86,8 @@ class LinearModel(Summary):
             raise MlevalError("`anova` compares results of `lm` or `glm`.")
         if any(model._covariance.name != "classical" for model in models):
             raise MlevalError(
-                "`anova` assumes independent errors of one variance. Fit without `vcov` and `cluster`."
+                "`anova` assumes independent errors of one variance. Fit without `vcov` and "
+                "`cluster`."
             )
         with np.errstate(all="ignore"):
             return (
@@ -118,8 +119,9 @@ def lm(
     """A linear model by least squares, as R's `lm`; with `by`, one a group.
 
     `weight` is as in R, and `count` repeats rows. `vcov` is "HC0" to "HC3" for robust standard
-    errors, and `cluster` allows for dependence within its groups. A LazyFrame is streamed. The
-    formula's terms are Python code, so take it only from people whom you trust.
+    errors, and `cluster` allows for dependence within its groups. A LazyFrame is streamed.
+    `poly`, `bs` and `scale` are learnt from all groups together, so that their coefficients
+    compare. A formula's terms are Python code: take it only from people whom you trust.
 
     >>> model = ml.datasets.swiss().mleval.lm("Fertility ~ . - Province")
     >>> model.statistics.select(pl.col("rse", "adj_r2", "aic").round(3)).row(0)

@@ -10,7 +10,7 @@ from polars_mleval.inference.distributions import adjusted, chi2_p_value
 from polars_mleval.inputs.partitions import Partitions
 from polars_mleval.inputs.source import Source
 from polars_mleval.models.covariance import Covariance
-from polars_mleval.models.design import INTERCEPT
+from polars_mleval.models.design import INTERCEPT, Coded, Design
 from polars_mleval.models.fitted import Fitted
 from polars_mleval.models.rowwise import residual_quantiles, residuals
 from polars_mleval.render import numbers
@@ -46,11 +46,7 @@ def describe(
     confidence: float,
 ) -> Document:
     family, data = fitted.estimates.family, fitted.data
-    title = {
-        None: "Linear model",
-        "binomial": "Logistic regression",
-        "poisson": "Poisson regression",
-    }[family and family.name]
+    title = "Linear model" if family is None else family.title
     methods = _methods(fitted, covariance)
     if data.source.keys:
         return _of_groups(title, fitted, coefficients, statistics, confidence, methods)
@@ -74,7 +70,10 @@ def describe(
     ]
     name = data.reader.inputs.fields["y"].column.name
     response = f"the chance of {name}" if family and family.name == "binomial" else name
-    findings = [*_overall(row, covariance, confidence), *_clear_terms(terms, response, confidence)]
+    findings = [
+        *_overall(row, covariance, confidence),
+        *_clear_terms(data.design, terms, response, confidence),
+    ]
     return Document(title, data.formula.text, _headlines(row), findings, sections, methods)
 
 
@@ -111,32 +110,54 @@ def _overall(row: dict[str, Any], covariance: Covariance, confidence: float) -> 
         else "do not clearly improve on"
     )
     return [
-        f"Together, the predictors {verdict} a model without them ({test}, {numbers.p_phrase(p_value)})."
+        f"Together, the predictors {verdict} a model without them ({test}, "
+        f"{numbers.p_phrase(p_value)})."
     ]
 
 
-def _clear_terms(terms: pl.DataFrame, response: str, confidence: float) -> list[str]:
+def _clear_terms(
+    design: Design, terms: pl.DataFrame, response: str, confidence: float
+) -> list[str]:
     sentences = []
     if tested := terms["p_value"].count():
-        clear = terms.filter(adjusted(terms["p_value"].to_numpy()) < 1 - confidence).sort(
-            "p_value", maintain_order=True
-        )
+        is_clear = adjusted(terms["p_value"].to_numpy()) < 1 - confidence
+        marked = terms.with_columns(role=pl.Series([_role(design, one) for one in design.columns]))
+        clear = marked.filter(is_clear).sort("p_value", maintain_order=True)
         sides = {
-            "rises": clear.filter(pl.col("estimate") > 0),
-            "falls": clear.filter(pl.col("estimate") < 0),
+            "rises with": clear.filter(pl.col("estimate") > 0, role="effect"),
+            "falls with": clear.filter(pl.col("estimate") < 0, role="effect"),
+            "depends on": clear.filter(role="part"),
         }
         moves = [
-            f"{verb} with {numbers.series(found['term'].to_list())}"
+            f"{verb} {numbers.series(found['term'].to_list())}"
             for verb, found in sides.items()
             if len(found)
         ]
-        alone = "With this one term"
-        allowing = f"Allowing for {tested:,} tests, and with the other terms held fixed"
-        claim = f"{response} {', and '.join(moves)}" if moves else "no effect is clear"
-        sentences.append(f"{allowing if tested > 1 else alone}, {claim}.")
+        allowing = (
+            f"Allowing for the other terms and for {tested:,} tests"
+            if tested > 1
+            else "In this model"
+        )
+        if moves or clear.is_empty():
+            claim = f"{response} {', and '.join(moves)}" if moves else "no effect is clear"
+            sentences.append(f"{allowing}, {claim}.")
     if aliased := terms.filter(pl.col("estimate").is_null())["term"].to_list():
         sentences.append(f"Aliased, and so not estimated: {numbers.series(aliased, 10)}.")
     return sentences
+
+
+def _role(design: Design, coded: Coded) -> str:
+    """A sign is an "effect" only if no other column moves with it. A "level" has no baseline."""
+    [first, *others] = coded.parts
+    predictor = design.predictors[first.predictor]
+    if not others and predictor.is_categorical and not first.contrasted:
+        return "level"
+    columns = [
+        {name for at in term for name in design.predictors[at].transform.variable.columns}
+        for term in design.terms
+    ]
+    shared = sum(bool(columns[coded.term] & one) for one in columns) > 1
+    return "part" if others or shared or len(predictor.transform.suffixes) > 1 else "effect"
 
 
 def _most_telling(terms: pl.DataFrame, most: int) -> tuple[pl.DataFrame, list[str]]:
@@ -190,7 +211,10 @@ def _ratio_table(terms: pl.DataFrame, ratio: str, confidence: float) -> Table:
         (term, numbers.number(value), numbers.interval(low, high, numbers.number))
         for term, value, low, high in terms.select("term", "estimate", "low", "high").rows()
     ]
-    note = f"One more unit of a term multiplies the {ratio.partition('_')[0]} by its ratio; 1 is no effect."
+    note = (
+        f"One more unit of a term multiplies the {ratio.partition('_')[0]} by its ratio; 1 is "
+        "no effect."
+    )
     return Table(
         f"{label}s", ["Term", label, f"{numbers.level(confidence)} interval"], rows, [note, *notes]
     )
@@ -200,7 +224,8 @@ def _coefficient_plot(terms: pl.DataFrame, ratio: str | None, confidence: float)
     terms, notes = _most_telling(terms.with_columns(label="term"), _MOST_PLOTTED)
     caption = " ".join(
         [
-            f"Each is per unit of its own term, with its {numbers.level(confidence)} interval. The dashed line is no effect.",
+            f"Each is per unit of its own term, with its {numbers.level(confidence)} interval. "
+            "The dashed line is no effect.",
             *notes,
         ]
     )
@@ -271,9 +296,12 @@ def _diagnostic_plots(fitted: Fitted) -> list[Plot]:
             pl.col("residual"),
             ("Fitted value", "Residual" if linear else "Deviance residual"),
             0,
-            "An even band about 0 is good. A curve is a pattern that the model misses, and a funnel means that errors grow."
+            charts.RESIDUALS_CAPTION
             if linear
-            else "Each outcome makes a band of its own. Rows far from 0 are those that the model did not expect.",
+            else (
+                "Each outcome makes a band of its own. Rows far from 0 are those that the model "
+                "did not expect."
+            ),
         ),
         *(charts.normal_quantiles(source, standardised, "Standardised residual") if linear else []),
         charts.cloud(
@@ -302,7 +330,8 @@ def _methods(fitted: Fitted, covariance: Covariance) -> list[str]:
     ]
     tests = "Student's t" if family is None else "Wald's"
     lines.append(
-        f"Standard errors are {covariance.name}, and intervals {tests}. The sentences adjust p-values by Holm's method; the tables do not."
+        f"Standard errors are {covariance.name}, and intervals {tests}. The sentences adjust "
+        "p-values by Holm's method; the tables do not."
     )
     design = fitted.data.design
     contrasted = dict.fromkeys(
@@ -348,7 +377,8 @@ def _of_groups(
     table = _coefficient_table(own, confidence, "t" if fitted.estimates.family is None else "z")
     failed = int((~fitted.exists).sum())
     findings = [
-        f"There is a model for each of {numbers.counted(len(statistics), 'group')} by {', '.join(keys)}."
+        f"There is a model for each of {numbers.counted(len(statistics), 'group')} by "
+        f"{', '.join(keys)}."
     ]
     findings += [f"{failed:,} of them could not be fitted; `statistics` notes why."] * bool(failed)
     sections = [Section("Fit", [fit]), Section("Coefficients", [table])]

@@ -52,7 +52,8 @@ class ModelTable(Summary):
             return []
         if not all(same_rows(fits[0], other) for other in fits[1:]):
             return [
-                "The models differ in their rows, response or family, so their AIC and BIC cannot be compared."
+                "The models differ in their rows, response or family, so their AIC and BIC "
+                "cannot be compared."
             ]
         aic, bic = (
             numbers.quoted(self.statistics.sort(name, maintain_order=True)["model"][0])
@@ -68,7 +69,8 @@ class ModelTable(Summary):
 def _cell(row: Mapping[str, float | None], own: numbers.Format) -> str:
     if row["estimate"] is None:
         return numbers.DASH
-    return f"{own(row['estimate'])}{numbers.stars(row['p_value']).replace('.', ' .')}\n({own(row['std_error'])})"
+    stars = numbers.stars(row["p_value"]).replace(".", " .")
+    return f"{own(row['estimate'])}{stars}\n({own(row['std_error'])})"
 
 
 def model_table(

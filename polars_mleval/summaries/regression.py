@@ -139,7 +139,7 @@ def _plots(scored: Scored, bias: float, spread: float) -> list[Plot]:
             truth - predicted,
             ("Predicted", "Observed less predicted"),
             0,
-            "An even band about 0 is good. A curve is a pattern that the model misses, and a funnel means that errors grow.",
+            charts.RESIDUALS_CAPTION,
         ),
     ]
     if scored.can_evaluate and spread > 0:

@@ -35,7 +35,7 @@ def combine(*parts: Part | tuple[str, Part], title: str = "Report") -> Report:
     To give a part a heading of your own, pass it as `(heading, part)`.
 
     >>> swiss = ml.datasets.swiss()
-    >>> report = ml.combine(("Data", swiss), swiss.mleval.lm("Fertility ~ Education"), title="Swiss")
+    >>> report = ml.combine(("Data", swiss), swiss.mleval.lm("Fertility ~ Education"))
     >>> list(report.tables)[:2]
     ['Data', 'Linear model: Coefficients']
     """

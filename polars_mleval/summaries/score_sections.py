@@ -29,9 +29,7 @@ _MOST_CLASSES_SHOWN = 20
 
 
 def curve_name(name: str, value: float) -> str:
-    from polars_mleval.render.canvas import short
-
-    return f"{short(name)}: AUC {value:.3f}"
+    return f"{name}: AUC {value:.3f}"
 
 
 def _auc_estimate(row: Mapping[str, Any]) -> Estimate:
@@ -50,7 +48,10 @@ def ranking_findings(
         estimates = from_evaluate(
             scored.ask(evaluate, metrics, score=score, positive=positive, confidence=confidence)
         )
-    note = "The AUC is the chance that a positive row outscores a negative one: 0.5 for a coin, 1 at best."
+    note = (
+        "The AUC is the chance that a positive row outscores a negative one: 0.5 for a coin, 1 "
+        "at best."
+    )
     table = estimates_table("Areas under the curves", list(estimates.values()), confidence, [note])
     area = estimates["roc_auc"]
     if area.estimate is None:
@@ -121,7 +122,8 @@ def _scores_by_class(
             threshold,
         ),
         "The less the two classes overlap, the fewer errors a threshold makes.",
-        f"Histograms of the score for {name} and for the other rows, from {ends[0]:.3g} to {ends[1]:.3g}.",
+        f"Histograms of the score for {name} and for the other rows, from {ends[0]:.3g} to "
+        f"{ends[1]:.3g}.",
     )
 
 
@@ -185,8 +187,8 @@ def _calibration_sentence(
     if faults:
         return f"The probabilities {' and '.join(faults)}."
     n, expected, observed = bins.select("n", "mean_probability", "observed_rate").to_numpy().T
-    low, high = exact_interval(np.round(n * observed), n, 1 - error / len(bins))
-    if off := int(((expected < low) | (expected > high)).sum()):
+    least, most = exact_interval(np.round(n * observed), n, 1 - error / len(bins))
+    if off := int(((expected < least) | (expected > most)).sum()):
         return f"The probabilities clearly miss the observed rate in {off} of {len(bins)} bins."
     return "The probabilities show no clear sign of miscalibration."
 

@@ -88,22 +88,30 @@ def by_segment(
     )
     findings, methods = [], []
     if frame["low"].count() > 1:
-        measured = spoken(metric)
-        findings = [
-            f"By {by}, {numbers.series([numbers.quoted(one) for one in weaker])} "
-            f"{'is' if len(weaker) == 1 else 'are'} clearly weaker than the others in {measured}."
-            if weaker
-            else f"By {by}, none of the {len(frame):,} segments is clearly weaker than the others in {measured}."
-        ]
+        untested = frame.filter(pl.col("low").is_null() | (pl.col("n") < _FEWEST_ROWS))
+        findings = [_verdict(by, spoken(metric), weaker, untested["label"].to_list(), len(frame))]
         methods = [
             f"A segment is clearly weaker if its interval, widened for {len(frame):,} segments "
             "(Bonferroni), lies wholly on the worse side of the interval for the others' mean."
         ]
-    result = frame.drop("label").rename(_free_names(scored.keys, frame.columns))
+    result = frame.drop("label").rename(free_names(scored.keys, frame.columns))
     return Segments(result, Section("Segments", [table], lambda: plots), findings, methods)
 
 
-def _free_names(keys: Mapping[str, str], taken: list[str]) -> dict[str, str]:
+def _verdict(by: str, metric: str, weaker: list[str], untested: list[str], count: int) -> str:
+    def names(labels: list[str]) -> str:
+        return numbers.series([numbers.quoted(label) for label in labels])
+
+    subject = names(weaker) or f"none of the {count - len(untested):,} segments"
+    verb = "are" if len(weaker) > 1 else "is"
+    claim = f"By {by}, {subject} {verb} clearly weaker than the others in {metric}."
+    if not untested:
+        return claim
+    caveat = f"{names(untested)} could not be tested: too few rows, or no interval."
+    return f"{claim} {caveat}" if len(untested) < count else f"By {by}, {caveat}"
+
+
+def free_names(keys: Mapping[str, str], taken: list[str]) -> dict[str, str]:
     return {key: f"{name} (key)" if name in taken else name for key, name in keys.items()}
 
 

@@ -72,7 +72,7 @@ class CrossValidation(Summary):
     def compare(
         self, metric: str | None = None, *, baseline: str | None = None, adjust: Adjustment = "holm"
     ) -> pl.DataFrame:
-        """Each model against the baseline, by default the first, by the corrected resampled t test."""
+        """Each model against the baseline, by default the first: the corrected resampled t."""
         names, metrics = (
             list(self._candidates),
             self.summary["metric"].unique(maintain_order=True).to_list(),
@@ -141,7 +141,7 @@ def cross_validate(
     ('lda', 20)
     """
     check_confidence(confidence)
-    check_integer("n_jobs", n_jobs, -1)
+    check_integer("n_jobs", n_jobs, -1 if n_jobs else 1)
     check_folds(k, repeats, shuffled=time is None)
     if folds is not None and repeats > 1:
         raise MlevalError("Given `folds=` cannot be repeated. Make them with `kfold(repeats=)`.")
@@ -176,7 +176,7 @@ def cross_validate(
             zip(candidates, trial.run(list(candidates.values()), divided, n_jobs), strict=True)
         )
         scores = results.scores(problem, divided, tested, chosen)
-        summary = results.summary(scores, divided, chosen, confidence)
+        summary = results.summary(problem, divided, tested, scores, confidence)
     predictions = results.predictions(trial, divided, tested)
     rows = beside["row"].to_numpy()
     return CrossValidation(

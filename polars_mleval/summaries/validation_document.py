@@ -61,12 +61,14 @@ def describe(
         )
         findings += verdicts(against, confidence)
         methods.append(
-            f"P-values are adjusted for all {numbers.counted(pairs, 'pair')} of models (Bonferroni). The best model's score is a little optimistic, as it was chosen for it."
+            f"P-values are adjusted for all {numbers.counted(pairs, 'pair')} of models "
+            "(Bonferroni). The best model's score is a little optimistic, as it was chosen for it."
         )
     if len(tuning):
         sections.append(Section("Tuning", [_tuning(tuning)]))
         methods.append(
-            f"Each fold tuned its parameters by {metric.label}, in inner folds of its own training rows."
+            f"Each fold tuned its parameters by {metric.label}, in inner folds of its own "
+            "training rows."
         )
     headlines = [one.headline(confidence, f"{one.label}: {names[0]}") for one in best[:4]]
     return Document(
@@ -111,7 +113,10 @@ def _by_fold(
         for name in rows["model"]
     }
     label = METRICS[metric].label
-    caption = f"The mean with its {numbers.level(confidence)} interval, and below it a tick for each fold. {METRICS[metric].direction.capitalize()} is better."
+    caption = (
+        f"The mean with its {numbers.level(confidence)} interval, and below it a tick for each "
+        f"fold. {METRICS[metric].direction.capitalize()} is better."
+    )
     return [
         Plot(
             plot.name, charts.drawn("scores_by_fold", rows, each, label), caption, plot.alternative

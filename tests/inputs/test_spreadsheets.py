@@ -1,4 +1,4 @@
-"""The sample data as people and spreadsheets save it: the clean result, or an error with a cause."""
+"""The sample data as spreadsheets save it: the clean result, or an error with a cause."""
 
 import io
 

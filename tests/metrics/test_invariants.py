@@ -24,7 +24,9 @@ def expression(name, other=None, **options):
     truth, usual = COLUMNS[METRICS[name].kind]
     function, _, weighting = name.partition("_") if name.startswith("kappa") else (name, "", "")
     options |= {"weighting": weighting} if weighting else {}
-    return getattr(ml, function)(truth, other or usual, **options).alias("estimate")
+    return getattr(ml, function)(truth, usual if other is None else other, **options).alias(
+        "estimate"
+    )
 
 
 def evaluated(frame, name, **options):
@@ -167,3 +169,14 @@ def test_the_namespace_is_the_function(name):
     frame, (truth, other) = scored(), COLUMNS[METRICS[name].kind]
     found = frame.select(getattr(pl.col(truth).mleval, name)(pl.col(other)))
     assert found.to_dicts() == [{name: close(value(frame, expression(name)))}]
+
+
+@pytest.mark.parametrize("name", [name for name, one in METRICS.items() if one.kind != "labels"])
+def test_a_scalar_prediction_is_a_constant_column(name):
+    frame, mean = scored(), pl.col(COLUMNS[METRICS[name].kind][1]).mean()
+    for scalar in (mean, pl.lit(0.3)):
+        expected = value(frame.with_columns(same=scalar), expression(name, "same"))
+        assert frame.select(expression(name, scalar)).item() == close(expected)
+        assert one(frame.lazy().group_by(pl.col("g") != "").agg(expression(name, scalar)))[
+            "estimate"
+        ] == close(expected)

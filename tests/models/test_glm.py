@@ -69,3 +69,17 @@ def test_refused_responses():
         scored().mleval.glm("p ~ q")
     with pytest.raises(ml.MlevalError, match="counts events"):
         scored().mleval.glm("amount ~ q", "poisson")
+
+
+@pytest.mark.parametrize(("call", "response"), [(ml.lm, "amount"), (ml.glm, "y")])
+def test_one_cluster_a_level_gives_no_standard_error(call, response):
+    model = call(scored(), f"{response} ~ g", cluster="g")
+    assert model.coefficients["p_value"].to_list() == [None] * 3
+    assert model.coefficients["note"].str.contains("too few clusters").all()
+    assert not model.document.findings
+
+
+def test_anova_tells_responses_of_equal_totals_apart():
+    frame = scored().with_columns(other=pl.col("y").reverse())
+    with pytest.raises(ml.MlevalError, match="differ in their rows"):
+        frame.mleval.glm("other ~ p").anova(frame.mleval.glm("y ~ p + q"))

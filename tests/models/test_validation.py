@@ -84,7 +84,7 @@ def test_a_pipeline_that_codes_its_own_columns():
     ("formula", "name"),
     [
         ("amount ~ guess * g + y", "linear"),
-        ("amount ~ bs(guess, df=5, extrapolation='extend')", "linear"),
+        ("amount ~ bs(guess, df=5)", "linear"),
         ("y ~ p + g", "logistic"),
         ("y ~ p + g + q", "lda"),
         ("g ~ p + label", "lda"),
@@ -300,3 +300,23 @@ def test_a_failure_names_its_model_and_fold():
 def test_refusals(options, message):
     with pytest.raises(ml.MlevalError, match=message):
         scored().mleval.cross_validate(**{"formula": "y ~ p", "model": "lda"} | options)
+
+
+def test_leave_one_out_pools_its_predictions():
+    found = SWISS.mleval.cross_validate("Fertility ~ .", "linear", k=47)
+    left_out = (
+        SWISS.mleval.lm("Fertility ~ .")
+        .diagnostics()
+        .select(pl.col("residual") / (1 - pl.col("leverage")))
+    )
+    errors = left_out.to_numpy()
+    assert found.summary["estimate"].to_list()[:2] == close(
+        [np.sqrt(np.mean(errors**2)), np.abs(errors).mean()]
+    )
+    assert "pooled" in str(found)
+
+
+def test_a_column_that_happens_to_be_called_repeat():
+    frame = scored().with_columns(repeat=pl.col("y").cast(int)).mleval.kfold(3)
+    with pytest.raises(ml.MlevalError, match="rename it"):
+        frame.mleval.cross_validate("amount ~ p", "linear", folds="fold")

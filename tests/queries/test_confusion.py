@@ -25,7 +25,8 @@ def test_six_classes_agree_with_caret():
     ]
     assert found.select(overall).rows() == close([tuple(R["glass"]["overall"].values())[:6]] * 6)
     spelt = {"npv": "Neg Pred Value"}
-    for name in "sensitivity specificity precision npv f1 prevalence detection_rate detection_prevalence balanced_accuracy".split():  # noqa: SIM905
+    rates = ["sensitivity", "specificity", "precision", "npv", "f1", "balanced_accuracy"]
+    for name in [*rates, "prevalence", "detection_rate", "detection_prevalence"]:
         expected = R["glass"]["classes"][spelt.get(name, name.replace("_", " ").title())]
         # Where no prediction of a class is right, caret's F1 is NaN and ours is 0.
         assert found[name].to_list() == close([one or 0 for one in expected])

@@ -88,7 +88,8 @@ def test_the_page_does_not_overflow(opened, width, media):
     page.emulate_media(media=media)
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     clipped = """[...document.querySelectorAll('svg text')].filter(text => {
-        const own = text.getBoundingClientRect(), whole = text.closest('svg').getBoundingClientRect();
+        const own = text.getBoundingClientRect();
+        const whole = text.closest('svg').getBoundingClientRect();
         return own.left < whole.left - 2 || own.right > whole.right + 2;
     }).map(text => text.textContent)"""
     assert page.evaluate(clipped) == []
@@ -113,10 +114,14 @@ def test_plots_have_text_alternatives_and_ids_are_unique(opened):
 
 
 def test_a_notebook_keeps_its_own_style(browser, report):
-    around = "<main><h1>a</h1><p class='note'>b</p><table><tr><td class='gt_row'>c</td></tr></table><svg><path/></svg></main>"
+    around = (
+        "<main><h1>a</h1><p class='note'>b</p><table><tr><td "
+        "class='gt_row'>c</td></tr></table><svg><path/></svg></main>"
+    )
     styles = """[...document.querySelectorAll('html, body, main *')].map(one => {
         const style = getComputedStyle(one);
-        return [...style].filter(name => !/height|origin|block-size/.test(name)).map(name => name + style.getPropertyValue(name));
+        return [...style].filter(name => !/height|origin|block-size/.test(name))
+            .map(name => name + style.getPropertyValue(name));
     })"""
     page, found = browser.new_page(), []
     for output in ("", report._repr_html_()):

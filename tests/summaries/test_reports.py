@@ -204,3 +204,20 @@ def test_save(tmp_path, monkeypatch):
         ml.combine(FRAME).save(path)
     assert path.read_text("utf-8") == report.to_html()
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_what_cannot_be_tested_is_not_called_unclear():
+    frame = scored().with_columns(right=pl.col("y") * 1, wrong=1 - pl.col("y"))
+    assert "impossible to test" in said(frame.mleval.comparison_report("y", ["wrong", "right"]))
+    score = pl.when(g="a").then("wrong").otherwise("p")
+    assert "“a” could not be tested" in said(
+        frame.mleval.classification_report("y", score=score, by="g")
+    )
+
+
+def test_a_sign_is_read_only_where_it_is_an_effect():
+    frame = scored().with_columns(bent=(pl.col("p") - 0.2) ** 2 * 50 + pl.col("guess"))
+    assert "rises with amount, and depends on I(p^2) and p" in said(
+        frame.mleval.lm("bent ~ p + I(p^2) + amount")
+    )
+    assert "rises" not in said(frame.mleval.lm("amount ~ 0 + g"))

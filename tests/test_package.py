@@ -1,0 +1,85 @@
+import inspect
+import pydoc
+import re
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+
+import polars_mleval as ml
+from tests.support import ROOT
+
+LAYERS = ["inputs", "metrics", "inference", "queries", "render", "models", "summaries"]
+
+
+def run(*arguments):
+    ran = subprocess.run([sys.executable, *arguments], cwd=ROOT, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+    return ran.stdout
+
+
+def test_importing_loads_nothing_heavy():
+    loaded = run("-c", "import sys, polars_mleval; print(*sys.modules)").split()
+    assert not {"numpy", "scipy", "statsmodels", "pandas", "great_tables", "matplotlib"} & set(
+        loaded
+    )
+
+
+def test_without_scikit_learn_and_dask():
+    printed = run(
+        "-c",
+        """
+import sys
+sys.modules["sklearn"] = sys.modules["distributed"] = None
+import polars_mleval as ml
+pima = ml.datasets.pima().drop("split")
+names = ["logistic", "lda", "naive_bayes"]
+pima.mleval.cross_validate("diabetes ~ .", names, positive="pos").to_html()
+pima.mleval.fit("age ~ mass", "linear")
+try:
+    pima.mleval.fit("age ~ mass", "forest")
+except ml.MlevalError as error:
+    print(error)
+""",
+    )
+    assert "pip install scikit-learn" in printed
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_run_one_way(layer):
+    source = "".join(
+        path.read_text("utf-8") for path in (ROOT / "polars_mleval" / layer).glob("*.py")
+    )
+    assert set(re.findall(r"from polars_mleval\.(\w+)", source)) <= set(
+        LAYERS[: LAYERS.index(layer) + 1]
+    )
+
+
+def test_every_function_of_a_frame_is_on_the_namespace():
+    functions = [name for name in ml.__all__ if inspect.isfunction(getattr(ml, name))]
+    of_frames = [
+        name for name in functions if "frame" in inspect.signature(getattr(ml, name)).parameters
+    ]
+    assert dir(pl.DataFrame().mleval) == dir(pl.LazyFrame().mleval) == sorted(of_frames)
+    assert all(getattr(ml, name).__doc__ for name in functions)
+
+
+def test_help_shows_the_signature_and_the_docstring():
+    shown = pydoc.plain(pydoc.render_doc(pl.DataFrame().mleval.confusion))
+    assert re.search(r"confusion\(\s*truth", shown)
+    assert "caret::confusionMatrix" in shown
+    with pytest.raises(AttributeError, match="Did you mean 'confusion'"):
+        pl.DataFrame().mleval.confussion()
+
+
+def test_a_typed_script_passes_mypy(tmp_path):
+    assert "Success" in run(
+        "-m",
+        "mypy",
+        "--cache-dir",
+        str(tmp_path),
+        "--follow-imports",
+        "silent",
+        "tests/typed_script.py",
+    )
