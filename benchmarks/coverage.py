@@ -123,17 +123,22 @@ def _tests_of_one_table(frame, prevalence):
     generator = np.random.default_rng(2)
     noise, right = (generator.random(len(frame)) < share for share in (prevalence, 1 - prevalence))
     unskilled = frame.mleval.confusion("y", pl.lit(pl.Series(noise)), by="trial")
-    as_guessing = frame.mleval.confusion("y", pl.col("y") == pl.Series(right), by="trial")
+    frame = frame.with_columns(lucky=pl.col("y") == pl.Series(right), commonest=False)
+    as_guessing = frame.mleval.confusion("y", "lucky", by="trial")
+    paired = frame.mleval.compare(
+        "y", ["commonest", "lucky"], metric="accuracy", by="trial", adjust="none"
+    )
     return {
         "Size: `kappa_p_value`": unskilled["kappa_p_value"] < 0.05,
         "Size: `mcnemar_p_value`": unskilled["mcnemar_p_value"] < 0.05,
         "Size: `accuracy_p_value`": as_guessing["accuracy_p_value"] < 0.05,
+        "Size: `compare` with the commonest class": paired["p_value"] < 0.05,
     }
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--trials", type=int, default=2000)
     trials = parser.parse_args().trials
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         results = list(pool.map(scenario, SCENARIOS, [trials] * len(SCENARIOS)))

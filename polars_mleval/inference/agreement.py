@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_mleval.inference.distributions import chi2_p_value
+from polars_mleval.inference.distributions import chi2_p_value, p_value_above
 from polars_mleval.inputs.segments import Array, tally
 from polars_mleval.metrics.tables import Tables
 
@@ -84,3 +84,15 @@ def mcnemar_p_value(above: Array, below: Array) -> Array:
         for b, c in zip(pairs.real, pairs.imag, strict=True)
     ]
     return np.array(p_values, float)[which]
+
+
+def p_value_against_commonest(counts: Array) -> float:
+    """The one-sided sign test of a dense table against always predicting its commonest class.
+
+    caret's test takes that class's share as known, and so rejects too often when it is large.
+    """
+    commonest = counts.sum(axis=1).argmax()
+    shared = counts[commonest, commonest]
+    wins, losses = counts.trace() - shared, counts[commonest].sum() - shared
+    p_value = p_value_above(*np.array([[wins], [wins + losses], [0.5]]))[0]
+    return float(p_value) if wins else 1.0

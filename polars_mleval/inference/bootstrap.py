@@ -11,7 +11,6 @@ from polars_mleval.inference.resampling import Plan, Sampler, distinct_rows
 from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.rows import Rows
 from polars_mleval.inputs.segments import Array, Segments, tally
-from polars_mleval.metrics.calibration import Gaps
 from polars_mleval.metrics.definition import Metric, Reduction
 from polars_mleval.metrics.tables import TABLES, Cells, Tables
 
@@ -70,7 +69,7 @@ def _resampled(
 
     def replicate(metric: Metric[Any], summary: Any) -> Array:
         if metric.interval == "deviation":
-            summary = Gaps(summary.bins, summary.gaps - originals[metric.reduction].gaps)
+            return np.asarray(metric.basis(summary, originals[metric.reduction]))[:, 0]
         return metric.value(summary)[:, 0]
 
     def statistic(mass: Array) -> Array:
@@ -123,7 +122,7 @@ def _bounds(
     # Hesterberg's expanded percentiles: few units make the resamples vary too little.
     tail = ndtr(stdtrit(units - 1, (1 - plan.confidence) / 2) / np.sqrt(1 - 1 / units))
     if metric.interval == "deviation":
-        # The estimate is biased upward, but is off by no more than its bins' gaps are.
+        # The estimate is biased upward, but is off by no more than the curve that it sums up.
         reach = np.quantile(kept, 1 - 2 * tail)
         return max(estimate - reach, 0), min(estimate + reach, 1)
     low, high = np.quantile(kept, [tail, 1 - tail], method="weibull")

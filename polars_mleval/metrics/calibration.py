@@ -53,6 +53,9 @@ class Gaps:
     def size(self) -> Array:
         return np.where(self.bins.sizes > 0, self.bins.sum(np.abs(self.gaps)), np.nan)
 
+    def distance(self, other: "Gaps") -> Array:
+        return Gaps(self.bins, self.gaps - other.gaps).size()
+
 
 class GapReduction(Reduction[Gaps]):
     kind = "probabilities"
@@ -181,6 +184,7 @@ METRICS: list[Metric[Gaps] | Metric[Coefficient]] = [
         "Naeini, Cooper and Hauskrecht (2015)",
         ideal=0,
         interval="deviation",
+        basis=Gaps.distance,
     ),
     _recalibration(
         "slope",

@@ -65,6 +65,7 @@ class Metric(Generic[S]):
     ideal: float = 1
     interval: IntervalMethod = "bootstrap"
     # For interval methods that work on another quantity: that quantity, or the map from it.
+    # For "deviation", the distance between two summaries.
     basis: Any = None
 
     @property

@@ -148,6 +148,18 @@ def ks(one: Sweep) -> Array:
     return np.where((one.positives > 0) & (one.negatives > 0), np.clip(largest, 0, 1), np.nan)
 
 
+def _ks_distance(resampled: Ranking, original: Ranking) -> Array:
+    """The furthest that the separation moves at any threshold, which bounds the change in KS."""
+    originals = dict(zip(resampled.sweeps, original.sweeps, strict=True))
+
+    def furthest(one: Sweep) -> Array:
+        moves = zip(separations(one), separations(originals[one]), strict=True)
+        return one.steps.max(np.maximum(*(np.abs(now - before) for now, before in moves)))
+
+    with np.errstate(all="ignore"):
+        return defined(resampled.average(furthest))
+
+
 RANKING = RankingReduction()
 
 
@@ -198,5 +210,7 @@ METRICS: list[Metric[Ranking]] = [
         ks,
         "The largest gap between the score distributions of the two classes",
         source="Smirnov (1948)",
+        interval="deviation",
+        basis=_ks_distance,
     ),
 ]

@@ -29,6 +29,8 @@ class Table:
     spanner: str | None = None
     # For each number, from -1 (all wrong) to 1 (all right), how to shade its cell.
     shades: Sequence[Sequence[float]] | None = None
+    # What the shades mean, which plain text has no use for.
+    legend: Sequence[str] = ()
 
     @property
     def width(self) -> int:

@@ -70,6 +70,6 @@ def as_gt(table: Table, identifier: str) -> GT:
 def standalone(table: Table, identifier: str) -> GT:
     """With the title and the notes that a page sets around it."""
     built = as_gt(table, identifier).opt_theme(THEME).tab_header(table.name)
-    for note in table.notes:
+    for note in (*table.legend, *table.notes):
         built = built.tab_source_note(note)
     return built

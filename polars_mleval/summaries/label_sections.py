@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from polars_mleval.inference.agreement import p_value_against_commonest
 from polars_mleval.inputs.options import Label
 from polars_mleval.inputs.segments import Array
 from polars_mleval.metrics.table import METRICS
@@ -34,6 +35,10 @@ _RATES = {
 }
 # Resampling a table costs time for each of its cells.
 _MOST_RESAMPLED_CELLS = 5_000
+_SHADES = (
+    "Blue cells are right and orange cells wrong; the deeper, the larger their share of the "
+    "true class."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +85,7 @@ def label_findings(
         estimates |= from_evaluate(found)
     kappa = Estimate("kappa", row["kappa"], row["kappa_low"], row["kappa_high"], "Wald")
     estimates = {"accuracy": estimates.pop("accuracy"), "kappa": kappa, **estimates}
+    row["paired_p_value"] = None if scored.is_weighted else p_value_against_commonest(counts)
     matrix = _matrix(scored, names, counts, threshold)
     sections = [
         Section(
@@ -102,22 +108,25 @@ def label_findings(
 
 def _against_guessing(row: dict[str, Any], confidence: float) -> list[str]:
     right, guessed = numbers.percent(row["accuracy"]), numbers.percent(row["no_information_rate"])
-    p_value = row["accuracy_p_value"]
-    verdict = "against"
-    if p_value is not None:
-        verdict = "which beats" if p_value < 1 - confidence else "which does not clearly beat"
-    test = "" if p_value is None else f" (one-sided {numbers.p_phrase(p_value)})"
-    return [
-        f"The model is right in {right} of rows, {verdict} the {guessed} of always predicting the "
-        f"commonest class{test}."
-    ]
+    baseline = f"the {guessed} of always predicting the commonest class"
+    if row["accuracy_p_value"] is None:
+        return [f"The model is right in {right} of rows, against {baseline}."]
+    plain, paired = row["accuracy_p_value"], row["paired_p_value"]
+    level, test = 1 - confidence, f"one-sided {numbers.p_phrase(plain)}"
+    if plain >= level:
+        verdict = f"which does not clearly beat {baseline} ({test})"
+    elif paired < level:
+        verdict = f"which beats {baseline} ({test})"
+    else:
+        verdict = (
+            f"above {baseline} ({test}), though a stricter, row-by-row test leaves that open "
+            f"({numbers.p_phrase(paired)})"
+        )
+    return [f"The model is right in {right} of rows, {verdict}."]
 
 
 def _matrix(scored: Scored, names: list[str], counts: Array, threshold: float | None) -> Table:
-    notes = [
-        "Blue cells are right and orange cells wrong; the deeper, the larger their share of the "
-        "true class."
-    ]
+    notes = []
     right = np.diag(counts.diagonal())
     if len(names) > _MOST_IN_MATRIX:
         errors = (counts - right).sum(axis=0) + (counts - right).sum(axis=1)
@@ -139,7 +148,7 @@ def _matrix(scored: Scored, names: list[str], counts: Array, threshold: float | 
         / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
         * (2 * np.eye(len(names)) - 1)
     )
-    if len(notes) > 1:
+    if notes:
         shades[-1, -1] = 0
     rows = [
         [name, *map(numbers.count, row)] for name, row in zip(names, counts.tolist(), strict=True)
@@ -149,14 +158,14 @@ def _matrix(scored: Scored, names: list[str], counts: Array, threshold: float | 
         if threshold is None
         else f"{scored.names['score']} ≥ {threshold:g}"
     )
-    notes[0] = f"Truth: {scored.names['truth']}. Prediction: {source}. {notes[0]}"
     return Table(
         "Confusion matrix",
         ["True class", *names],
         rows,
-        notes,
+        [f"Truth: {scored.names['truth']}. Prediction: {source}.", *notes],
         spanner="Predicted class",
         shades=shades.tolist(),
+        legend=[_SHADES],
     )
 
 
@@ -178,6 +187,7 @@ def _overall_tables(
     ]
     tests = {
         "Is accuracy above the no information rate?": row["accuracy_p_value"],
+        "Is it also, row by row? (sign test)": row["paired_p_value"],
         "Does kappa differ from 0?": row["kappa_p_value"],
         f"Do errors run more one way? ({'McNemar' if classes < 3 else 'Bowker'})": row[
             "mcnemar_p_value"

@@ -143,3 +143,17 @@ def test_progress_shows_only_on_a_terminal(terminal, monkeypatch):
     monkeypatch.setattr(progress, "_SECONDS_BEFORE_SHOWN", 0)
     scored().mleval.evaluate("y", "ks", score="p")
     assert ("resamples" in stream.getvalue()) == terminal
+
+
+def test_the_ks_interval_of_a_useless_score_reaches_zero():
+    generator = np.random.default_rng(0)
+    frame = pl.DataFrame(
+        {
+            "trial": np.repeat(np.arange(100), 300),
+            "y": generator.random(30_000) < 0.5,
+            "score": generator.random(30_000),
+        }
+    )
+    found = frame.mleval.evaluate("y", "ks", score="score", by="trial", resamples=200)
+    assert (found["low"] == 0).mean() >= 0.9
+    assert scored(2000).mleval.evaluate("y", "ks", score="p")["low"].item() > 0.1

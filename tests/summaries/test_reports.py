@@ -221,3 +221,13 @@ def test_a_sign_is_read_only_where_it_is_an_effect():
         frame.mleval.lm("bent ~ p + I(p^2) + amount")
     )
     assert "rises" not in said(frame.mleval.lm("amount ~ 0 + g"))
+
+
+@pytest.mark.parametrize(
+    ("copies", "verdict"),
+    # R's binom.test(16, 24, alternative = "greater") gives 0.0758.
+    [(1, "leaves that open (p\xa0=\xa00.076)"), (4, "which beats")],
+)
+def test_beating_the_baseline_takes_the_paired_test_too(copies, verdict):
+    frame = pl.concat([ml.datasets.pima_predictions()] * copies)
+    assert verdict in said(ml.classification_report(frame, "observed", "predicted", positive="pos"))
