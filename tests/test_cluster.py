@@ -14,7 +14,11 @@ from tests.support import CLASS_SCORES, multiclass, same, scored
 @pytest.fixture(scope="module")
 def client():
     with Client(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0", silence_logs=50
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        silence_logs=50,
     ) as client:
         yield client
 

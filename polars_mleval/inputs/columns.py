@@ -20,6 +20,14 @@ class Column:
     # Where an error may look for an example value. A lazy query must not read, so it has none.
     origin: pl.LazyFrame | None = None
 
+    @property
+    def description(self) -> str:
+        """For readers: polars names `1 - pl.col("p")` "literal", and `pl.col("p").log()` "p"."""
+        bare, roots = self.expr.meta.undo_aliases(), dict.fromkeys(self.expr.meta.root_names())
+        if bare.meta.is_column() or not roots or not bare.meta.eq(self.expr):
+            return self.name
+        return f"an expression of {' and '.join(roots)}"
+
 
 def named(name: str) -> pl.Expr:
     """The column of exactly this name, where `pl.col` would see a wildcard or a pattern."""

@@ -127,6 +127,15 @@ def check_class_count(name: str, count: int, limit: int) -> None:
         )
 
 
+def _as_read(label: str) -> str:
+    """Without what a reader would overlook: case, width, invisible marks and a closing stop."""
+    text = unicodedata.normalize("NFKC", label)
+    if not text.isprintable():
+        text = "".join(char for char in text if unicodedata.category(char) not in ("Cc", "Cf"))
+    text = text.strip().casefold()
+    return text.removesuffix(".") or text
+
+
 def check_spelling(where: str, labels: Iterable[Label], declared: Iterable[Label]) -> None:
     """Refuse text that would silently become a class of its own, unless an Enum declares it."""
     trusted = set(declared)
@@ -134,7 +143,7 @@ def check_spelling(where: str, labels: Iterable[Label], declared: Iterable[Label
     for label in labels:
         if not isinstance(label, str):
             continue
-        folded = unicodedata.normalize("NFC", label).strip().casefold()
+        folded = _as_read(label)
         if folded in _MISSING_MARKS and label not in trusted:
             raise MlevalError(
                 f"The label {label!r} in {where} looks like a missing value. Make it null "
@@ -143,9 +152,9 @@ def check_spelling(where: str, labels: Iterable[Label], declared: Iterable[Label
         other = spellings.setdefault(folded, label)
         if other != label and not {other, label} <= trusted:
             raise MlevalError(
-                f"The labels {other!r} and {label!r} in {where} differ only in case or spaces. "
-                "Mend them with `str.strip_chars().str.to_lowercase()`, or declare both in a "
-                "`pl.Enum`."
+                f"The labels {other!r} and {label!r} in {where} differ only in case or spaces, or "
+                "in how they are typed. Mend them with `str.strip_chars().str.to_lowercase()` or "
+                "`replace`, or declare both in a `pl.Enum`."
             )
 
 

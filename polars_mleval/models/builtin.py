@@ -84,7 +84,11 @@ class Logistic(Learner):
                 "scikit-learn's LogisticRegression."
             )
         fitted = reweighted(problem.data().holding(), FAMILIES["binomial"])
-        require_fit(fitted)
+        require_fit(
+            fitted,
+            " Merge rare levels, leave the term out, or use a learner that bears this, such as "
+            '"lda" or scikit-learn\'s penalised LogisticRegression.',
+        )
         estimates, coefficients = fitted.estimates, fitted.solution.coefficients[0]
         weights = np.column_stack([0 * coefficients, coefficients])
         return Trained.on(

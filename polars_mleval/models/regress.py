@@ -92,11 +92,11 @@ def _outcome(source: Source, column: Column, positive: Label | None, *, has_tria
     return Field(named, labels.holds(column, values, positive).cast(pl.Float64))
 
 
-def require_fit(fitted: Fitted) -> None:
+def require_fit(fitted: Fitted, mend: str = "") -> None:
     """A group that cannot be fitted gets a note. With no groups, that is an error."""
     if not fitted.n.any():
         raise no_rows()
     if fitted.data.reader.keys is None:
         for applies, why in fitted.failures:
             if applies[0]:
-                raise MlevalError(f"The model {shown(fitted.data.formula.text)} was {why}.")
+                raise MlevalError(f"The model {shown(fitted.data.formula.text)} was {why}.{mend}")

@@ -49,6 +49,9 @@ def with_outputs(
     # A model with no predictors still needs to know how many rows there are.
     arguments = list(exprs) or [pl.first().is_null().alias("row")]
     added = pl.map_batches(arguments, run, pl.Struct(outputs), is_elementwise=True)
+    if isinstance(frame, pl.DataFrame):
+        # Polars would add its plan, with our own column names, to an error's message.
+        added = pl.lit(run(frame.select(arguments).get_columns()))
     return frame.with_columns(added.struct.rename_fields(names).alias(holder)).unnest(holder)
 
 

@@ -1,7 +1,7 @@
 """What a summary says, in a form that becomes text or a page. All strings are plain text."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -75,4 +75,9 @@ class Document:
 
     @property
     def leaves(self) -> list["Document"]:
-        return [leaf for part in self.parts for leaf in part.leaves] or [self]
+        found = []
+        for part in self.parts:
+            # A joined report that is joined again keeps its opening text.
+            found += [replace(part, parts=())] if part.parts and part.findings else []
+            found += part.leaves
+        return found or [self]

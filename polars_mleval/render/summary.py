@@ -1,8 +1,9 @@
 """What every summary can do: print, show itself in a notebook, and be saved."""
 
+import pickle
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -32,6 +33,12 @@ class Summary(ABC):
 
     def __repr__(self) -> str:
         return as_text(self.document)
+
+    def __reduce__(self) -> tuple[Callable[[bytes], "Summary"], tuple[bytes]]:
+        """Models and plots are closures, which plain pickle cannot take."""
+        import cloudpickle
+
+        return _rebuilt, (cloudpickle.dumps((type(self), vars(self))),)
 
     def _repr_html_(self) -> str:
         from polars_mleval.render.page import as_html
@@ -91,3 +98,10 @@ class Summary(ABC):
             name = f"{leaf.title}: {own}" if self.document.parts and own != leaf.title else own
             found[name if name not in found else f"{name} ({len(found) + 1})"] = item
         return found
+
+
+def _rebuilt(pickled: bytes) -> Summary:
+    kind, attributes = pickle.loads(pickled)
+    summary: Summary = object.__new__(kind)
+    vars(summary).update(attributes)
+    return summary

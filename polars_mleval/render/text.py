@@ -10,8 +10,8 @@ _WIDTH = 96
 
 def as_text(document: Document) -> str:
     blocks = ["\n".join(filter(None, [_safe(document.title), _safe(document.subtitle)]))]
-    blocks += map(as_text, document.parts)
     blocks.append(_wrapped(" ".join(document.findings)))
+    blocks += map(as_text, document.parts)
     blocks += [_table(table) for section in document.sections for table in section.tables]
     blocks.append(_wrapped(" ".join(document.methods)))
     return "\n\n".join(filter(None, blocks))

@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from polars_mleval.inference.intervals import FEW_IN_A_CLASS
 from polars_mleval.inputs.columns import Column, IntoColumn, IntoColumns
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import IntoScores
@@ -27,6 +28,9 @@ from polars_mleval.summaries.scored import Scored
 from polars_mleval.summaries.segments import Segments, by_segment
 
 _RESAMPLES = 1000
+_SMALL_SEGMENTS = (
+    f"With under {FEW_IN_A_CLASS} rows in a class, a segment's interval is on the logit scale."
+)
 
 
 def classification_report(
@@ -113,6 +117,7 @@ def classification_report(
         segments = _segments(scored, positive, threshold, estimates, averaged=averaged)
         sections, sentences = [*sections, segments.section], sentences + segments.findings
         methods, frames["segments"] = methods + segments.methods, segments.frame
+        methods += [_SMALL_SEGMENTS] * (has_score and scored.can_evaluate)
     leading = (
         ["accuracy", "kappa", "f1", "roc_auc"]
         if averaged

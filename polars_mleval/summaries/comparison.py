@@ -127,7 +127,7 @@ def comparison_report(
         rows_used(first["n"], first["n_missing"]) + " All models are scored on the same rows."
     ]
     methods += [
-        f"The {role} column is {scored.names[role]}."
+        f"The {role} is {scored.names[role]}."
         for role in ("weight", "count", "cluster")
         if role in scored.names
     ]

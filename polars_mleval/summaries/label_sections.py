@@ -103,17 +103,43 @@ def label_findings(
         sections.append(
             _classes(frames["classes"], None if scored.is_weighted else recalls, confidence)
         )
-    return Findings(estimates, _against_guessing(row, confidence), sections, frames)
+    lead = _commonest_error(names, counts) if averaged else _what_it_finds(row)
+    sentence = " ".join([*lead, _against_guessing(row, confidence)])
+    return Findings(estimates, [sentence], sections, frames)
 
 
-def _against_guessing(row: dict[str, Any], confidence: float) -> list[str]:
+def _what_it_finds(row: dict[str, Any]) -> list[str]:
+    if row["sensitivity"] is None or row["precision"] is None:
+        return []
+    return [
+        f"The model finds {numbers.percent(row['sensitivity'])} of the class "
+        f"{numbers.quoted(row['class'])}, and {numbers.percent(row['precision'])} of the rows "
+        "that it flags belong to it."
+    ]
+
+
+def _commonest_error(names: list[str], counts: Array) -> list[str]:
+    errors = counts - np.diag(counts.diagonal())
+    truth, predicted = np.unravel_index(errors.argmax(), errors.shape)
+    if not errors.any():
+        return []
+    share = numbers.percent(errors[truth, predicted] / counts[truth].sum())
+    return [
+        f"The commonest error is to take {numbers.quoted(names[truth])} for "
+        f"{numbers.quoted(names[predicted])}, in {share} of its rows."
+    ]
+
+
+def _against_guessing(row: dict[str, Any], confidence: float) -> str:
     right, guessed = numbers.percent(row["accuracy"]), numbers.percent(row["no_information_rate"])
     baseline = f"the {guessed} of always predicting the commonest class"
     if row["accuracy_p_value"] is None:
-        return [f"The model is right in {right} of rows, against {baseline}."]
+        return f"Overall, {right} of predictions are right, against {baseline}."
     plain, paired = row["accuracy_p_value"], row["paired_p_value"]
     level, test = 1 - confidence, f"one-sided {numbers.p_phrase(plain)}"
-    if plain >= level:
+    if row["accuracy_high"] < row["no_information_rate"]:
+        verdict = f"which is below {baseline}"
+    elif plain >= level:
         verdict = f"which does not clearly beat {baseline} ({test})"
     elif paired < level:
         verdict = f"which beats {baseline} ({test})"
@@ -122,7 +148,7 @@ def _against_guessing(row: dict[str, Any], confidence: float) -> list[str]:
             f"above {baseline} ({test}), though a stricter, row-by-row test leaves that open "
             f"({numbers.p_phrase(paired)})"
         )
-    return [f"The model is right in {right} of rows, {verdict}."]
+    return f"Overall, {right} of predictions are right, {verdict}."
 
 
 def _matrix(scored: Scored, names: list[str], counts: Array, threshold: float | None) -> Table:
@@ -187,7 +213,7 @@ def _overall_tables(
     ]
     tests = {
         "Is accuracy above the no information rate?": row["accuracy_p_value"],
-        "Is it also, row by row? (sign test)": row["paired_p_value"],
+        "The same, by a stricter row-by-row sign test": row["paired_p_value"],
         "Does kappa differ from 0?": row["kappa_p_value"],
         f"Do errors run more one way? ({'McNemar' if classes < 3 else 'Bowker'})": row[
             "mcnemar_p_value"

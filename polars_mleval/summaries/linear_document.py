@@ -1,6 +1,5 @@
 """What the summary of an `lm` or a `glm` says."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,8 @@ from polars_mleval.summaries.scored import key_labels, rows_used
 _MOST_TERMS = 100
 _MOST_PLOTTED = 20
 _MOST_GROUPS = 20
+# True Poisson counts have up to 1.16 of deviance a degree of freedom, when their mean is small.
+_OVERDISPERSED = 1.3
 STATISTICS = {
     "rse": "Residual standard error",
     "r2": "Multiple R²",
@@ -61,7 +62,7 @@ def describe(
     diagnostics = []
     if not isinstance(data.source.frame, Partitions):
         fit.append(_residual_table(fitted))
-        diagnostics = [Section("Diagnostics", [], cache(lambda: _diagnostic_plots(fitted)))]
+        diagnostics = [Section("Diagnostics", [], lambda: _diagnostic_plots(fitted))]
     plots = _coefficient_plot(terms, None if family is None else family.ratio, confidence)
     sections = [
         Section("Coefficients", coefficient_tables, lambda: plots),
@@ -70,7 +71,7 @@ def describe(
     ]
     name = data.reader.inputs.fields["y"].column.name
     response = f"the chance of {name}" if family and family.name == "binomial" else name
-    findings = [
+    findings = _overdispersion(fitted, covariance, row) or [
         *_overall(row, covariance, confidence),
         *_clear_terms(data.design, terms, response, confidence),
     ]
@@ -95,6 +96,21 @@ def _headlines(row: dict[str, Any]) -> list[Headline]:
     null = row["null_deviance"]
     explained = numbers.fixed(1 - row["deviance"] / null if null else None, 3)
     return [Headline("Deviance explained", explained, "as a share of the null deviance"), aic, rows]
+
+
+def _overdispersion(fitted: Fitted, covariance: Covariance, row: dict[str, Any]) -> list[str]:
+    """Said in place of the claims that it would make unsafe."""
+    family = fitted.estimates.family
+    if family is None or family.name != "poisson" or covariance.name != "classical":
+        return []
+    deviance, df = row["deviance"], row["df_residual"]
+    if deviance <= _OVERDISPERSED * df or not chi2_p_value(np.array([deviance]), df)[0] < 0.01:
+        return []
+    return [
+        f"The counts vary more than a Poisson model allows: the deviance is {deviance / df:,.1f} "
+        "times its degrees of freedom. So the tests and intervals below overstate certainty; "
+        'refit with vcov="HC3".'
+    ]
 
 
 def _overall(row: dict[str, Any], covariance: Covariance, confidence: float) -> list[str]:
@@ -326,7 +342,7 @@ def _methods(fitted: Fitted, covariance: Covariance) -> list[str]:
     )
     lines.append(f"Fitted by {how}. The response is {fields['y'].column.name}.")
     lines += [
-        f"The {role} column is {one.column.name}." for role, one in fields.items() if role != "y"
+        f"The {role} is {one.column.description}." for role, one in fields.items() if role != "y"
     ]
     tests = "Student's t" if family is None else "Wald's"
     lines.append(

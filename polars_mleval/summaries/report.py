@@ -26,13 +26,14 @@ class Report(Summary):
         return self._document
 
 
-Part = Summary | pl.DataFrame | pl.LazyFrame
+Part = Summary | pl.DataFrame | pl.LazyFrame | str
 
 
 def combine(*parts: Part | tuple[str, Part], title: str = "Report") -> Report:
-    """One report, with a table of contents, from summaries and plain frames.
+    """One report, with a table of contents, from summaries, plain frames and text.
 
-    To give a part a heading of your own, pass it as `(heading, part)`.
+    To give a part a heading of your own, pass it as `(heading, part)`. Text without a heading
+    stands under the title.
 
     >>> swiss = ml.datasets.swiss()
     >>> report = ml.combine(("Data", swiss), swiss.mleval.lm("Fertility ~ Education"))
@@ -41,7 +42,7 @@ def combine(*parts: Part | tuple[str, Part], title: str = "Report") -> Report:
     """
     if not parts:
         raise MlevalError("Pass at least one summary or frame to combine.")
-    documents = []
+    documents, opening = [], []
     for place, given in enumerate(parts, 1):
         heading, part = given if isinstance(given, tuple) and len(given) == 2 else (None, given)
         if isinstance(part, Summary):
@@ -51,11 +52,15 @@ def combine(*parts: Part | tuple[str, Part], title: str = "Report") -> Report:
         elif isinstance(part, pl.DataFrame | pl.LazyFrame):
             name = heading or f"Table {place}"
             documents.append(Document(name, sections=[Section("", frame_tables(name, part))]))
+        elif isinstance(part, str) and heading is None:
+            opening.append(part)
+        elif isinstance(part, str):
+            documents.append(Document(str(heading), findings=[part]))
         else:
             raise MlevalError(
-                f"Part {place} is a {type(part).__name__}, not a summary or a polars frame."
+                f"Part {place} is a {type(part).__name__}, not a summary, a polars frame or text."
             )
-    return Report(Document(title, parts=documents))
+    return Report(Document(title, findings=opening, parts=documents))
 
 
 def frame_tables(name: str, frame: pl.DataFrame | pl.LazyFrame) -> list[Table]:

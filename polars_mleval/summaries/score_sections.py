@@ -183,7 +183,9 @@ def _calibration_sentence(
     ]:
         _, value, low, *_ = estimates[f"calibration_{name}"]
         if value is not None and low is not None and abs(value - ideal) > widening * (value - low):
-            faults.append(f"{below if value < ideal else above} (calibration {name} {value:.2f})")
+            fault = below if value < ideal else above
+            fault = "point the wrong way" if name == "slope" and value < 0 else fault
+            faults.append(f"{fault} (calibration {name} {value:.2f})")
     if faults:
         return f"The probabilities {' and '.join(faults)}."
     n, expected, observed = bins.select("n", "mean_probability", "observed_rate").to_numpy().T

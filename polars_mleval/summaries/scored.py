@@ -45,7 +45,8 @@ class Scored:
             rows = source.lazy().select(exprs).collect(engine="in-memory")
             if any(rows[role].has_nulls() for role in used):
                 rows = rows.with_columns(masked)
-        scored = cls(rows, {role: one.name for role, one in used.items()}, source.keys, confidence)
+        names = {role: one.description for role, one in used.items()}
+        scored = cls(rows, names, source.keys, confidence)
         scored._check_segments()
         return scored
 

@@ -102,7 +102,7 @@ def _verdict(by: str, metric: str, weaker: list[str], untested: list[str], count
     def names(labels: list[str]) -> str:
         return numbers.series([numbers.quoted(label) for label in labels])
 
-    subject = names(weaker) or f"none of the {count - len(untested):,} segments"
+    subject = names(weaker) or "no segment"
     verb = "are" if len(weaker) > 1 else "is"
     claim = f"By {by}, {subject} {verb} clearly weaker than the others in {metric}."
     if not untested:

@@ -60,10 +60,11 @@ def describe(
             differences_section("Differences from the best", "Model", against, confidence)
         )
         findings += verdicts(against, confidence)
-        methods.append(
-            f"P-values are adjusted for all {numbers.counted(pairs, 'pair')} of models "
-            "(Bonferroni). The best model's score is a little optimistic, as it was chosen for it."
-        )
+        methods.append("The best model's score is a little optimistic, as it was chosen for it.")
+        methods += [
+            f"For the same reason, p-values are adjusted for all {pairs:,} pairs of models "
+            "(Bonferroni), which is stricter than a comparison with a baseline fixed beforehand."
+        ] * (pairs > 1)
     if len(tuning):
         sections.append(Section("Tuning", [_tuning(tuning)]))
         methods.append(
@@ -136,7 +137,7 @@ def _tuning(tuning: pl.DataFrame) -> Table:
             name,
             parameter,
             ", ".join(
-                f"{value} ({times})"
+                f"{value} in {numbers.counted(times, 'fold')}"
                 for value, times in counts.filter(model=name, parameter=parameter)
                 .select("value", "len")
                 .rows()
@@ -146,9 +147,7 @@ def _tuning(tuning: pl.DataFrame) -> Table:
         .unique(maintain_order=True)
         .rows()
     ]
-    return Table(
-        "Tuning", ["Model", "Parameter", "Values chosen (in so many folds)"], rows, words=[1, 2]
-    )
+    return Table("Tuning", ["Model", "Parameter", "Values chosen"], rows, words=[1, 2])
 
 
 def _methods(trial: Trial, folds: Sequence[Fold]) -> list[str]:
@@ -159,7 +158,7 @@ def _methods(trial: Trial, folds: Sequence[Fold]) -> list[str]:
         "group": "with no {} on both sides of a fold",
         "time": "each trained on earlier {} only",
     }
-    how = [wording[role].format(one.name) for role, one in scheme.splitter.columns.items()]
+    how = [wording[role].format(one.description) for role, one in scheme.splitter.columns.items()]
     how += [
         f"with a {name} of {span}"
         for name, span in [("gap", scheme.gap), ("window", scheme.window)]

@@ -1,3 +1,4 @@
+import pickle
 import re
 from pathlib import Path
 
@@ -19,9 +20,9 @@ def test_a_useless_model_earns_no_claim():
     frame = scored(600).with_columns(pl.col("label", "p", "guess").reverse())
     findings = said(frame.mleval.classification_report("y", "label", "p", by="g"))
     for claim in (
-        "does not clearly beat",
+        "which is below",
         "not clearly better than chance",
-        "none of the 3 segments",
+        "no segment is clearly weaker",
     ):
         assert claim in findings
     assert "do worse than always predicting the mean" in said(
@@ -231,3 +232,45 @@ def test_a_sign_is_read_only_where_it_is_an_effect():
 def test_beating_the_baseline_takes_the_paired_test_too(copies, verdict):
     frame = pl.concat([ml.datasets.pima_predictions()] * copies)
     assert verdict in said(ml.classification_report(frame, "observed", "predicted", positive="pos"))
+
+
+def test_the_first_sentence_says_what_is_found_or_confused():
+    binary = ml.classification_report(
+        ml.datasets.pima_predictions(), "observed", "predicted", positive="pos"
+    )
+    assert "finds 61.5% of the class “pos”, and 66.7% of the rows that it flags" in said(binary)
+    frame = pl.DataFrame({"y": list("aaaabbc"), "label": list("abbcbbc")})
+    assert "take “a” for “b”, in 50.0%" in said(ml.classification_report(frame, "y", "label"))
+
+
+def test_reversed_probabilities_are_called_so_and_their_expression_is_named():
+    report = scored(600).mleval.classification_report("y", score=1 - pl.col("p"))
+    assert "point the wrong way" in said(report)
+    assert "where an expression of p ≥ 0.5" in " ".join(report.document.methods)
+    named = scored(600).mleval.classification_report("y", score=(1 - pl.col("p")).alias("q"))
+    assert "where q ≥ 0.5" in " ".join(named.document.methods)
+
+
+def test_overdispersed_counts_earn_no_claim():
+    generator, x = np.random.default_rng(0), np.linspace(0, 1, 200)
+    for spread, claims in [(1, True), (generator.gamma(1, size=200), False)]:
+        frame = pl.DataFrame({"x": x, "y": generator.poisson(np.exp(2 + x) * spread)})
+        findings = said(frame.mleval.glm("y ~ x", "poisson"))
+        assert ("rises with x" in findings, "vary more than" in findings) == (claims, not claims)
+    assert "rises with x" in said(frame.mleval.glm("y ~ x", "poisson", vcov="HC3"))
+
+
+def test_text_joins_a_report_as_typed():
+    inner = ml.combine("Ship <b>it</b>.", ("Why", "It is better."), title="Inner")
+    for report in (inner, ml.combine(inner)):
+        assert "Ship &lt;b&gt;it&lt;/b&gt;." in report.to_html()
+        assert str(report).index("Ship") < str(report).index("Why") < str(report).index("better")
+
+
+def test_summaries_pass_through_pickle():
+    frame = scored(300)
+    models = [frame.mleval.fit("y ~ p", "logistic"), frame.mleval.glm("y ~ p")]
+    for model in models:
+        assert pickle.loads(pickle.dumps(model)).predict(frame).equals(model.predict(frame))
+    report = ml.combine(*models, frame.mleval.cross_validate("y ~ p", "lda"))
+    assert pickle.loads(pickle.dumps(report)).to_html() == report.to_html()
