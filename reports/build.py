@@ -41,7 +41,7 @@ def multiclass():
 
 def regression():
     swiss = ml.datasets.swiss()
-    majority = (
+    religion = (
         pl.when(pl.col("Catholic") > 50).then(pl.lit("Catholic")).otherwise(pl.lit("Protestant"))
     )
     return (
@@ -50,7 +50,7 @@ def regression():
         .mleval.regression_report(
             "Fertility",
             "predicted",
-            by=majority.alias("majority"),
+            by=religion.alias("religion"),
             n_predictors=5,
             title="Swiss fertility in 1888",
         )

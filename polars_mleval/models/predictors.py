@@ -65,10 +65,13 @@ class Predictor:
         if levels.dtype == pl.String and not self.transform.variable.declared:
             self._refuse_numbers(levels)
         if len(levels) > MAX_TERMS or len(levels) == n > 2:
+            excess = (
+                f"a level for each of its {len(levels):,} rows"
+                if len(levels) <= MAX_TERMS
+                else f"more levels than the {MAX_TERMS:,} terms that a model may have"
+            )
             raise MlevalError(
-                f"The predictor {shown(self.name)} has {len(levels):,} levels in {n:,.0f} "
-                "rows, and "
-                f"a model may have {MAX_TERMS:,} terms. If it is an ID, leave it out: "
+                f"The predictor {shown(self.name)} has {excess}. If it is an ID, leave it out: "
                 f'"y ~ . - `{self.name}`".'
             )
         if is_text(levels.dtype):

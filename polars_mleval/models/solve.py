@@ -37,10 +37,6 @@ class Solution:
     def rank(self) -> Array:
         return np.asarray(np.count_nonzero(~self.aliased, axis=1))
 
-    @property
-    def unscaled_covariance(self) -> Array:
-        return np.asarray(np.matmul(self.whitening, self.whitening.transpose(0, 2, 1)))
-
     def where(self, keep: Array, other: "Solution") -> "Solution":
         """This solution for the groups to keep, and the other for the rest."""
         pairs = ((getattr(self, one.name), getattr(other, one.name)) for one in fields(self))

@@ -240,7 +240,9 @@ def differences_section(
         "",
     ]
     table = Table(name, labels, rows, [*notes, *reasons(shown["note"].to_list())], words=[4])
-    caption = f"The dashed line is no difference from {quoted(baseline)}."
+    caption = (
+        f"The dashed line is no difference from {quoted(baseline)}. Intervals are not adjusted."
+    )
     plots = charts.intervals(
         f"{name}, plotted",
         shown.with_columns(estimate="difference"),

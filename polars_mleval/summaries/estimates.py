@@ -105,10 +105,12 @@ def estimates_table(
 ) -> Table:
     rows = [(one.label, one.format()(one.estimate), one.interval()) for one in estimates]
     labels = ["Metric", "Estimate", f"{numbers.level(confidence)} interval"]
-    explained = [
-        f"{one.label}, {one.note}" if one.note and one.estimate is not None else one.note
-        for one in estimates
-    ]
+    sharing: dict[str, list[str]] = {}
+    for one in estimates:
+        if one.note and one.estimate is not None:
+            sharing.setdefault(one.note, []).append(spoken(one.metric))
+    explained = [one.note for one in estimates if one.estimate is None]
+    explained += [f"for {numbers.series(names, 10)}, {note}" for note, names in sharing.items()]
     return Table(name, labels, [*rows, *more_rows], [*notes, *reasons(explained)])
 
 

@@ -82,6 +82,10 @@ def label_findings(
             seed=seed,
             **scope,
         )
+        left_out = "no interval here, with so many classes: `evaluate` gives one"
+        estimates = {
+            name: one._replace(note=one.note or left_out) for name, one in estimates.items()
+        }
         estimates |= from_evaluate(found)
     kappa = Estimate("kappa", row["kappa"], row["kappa_low"], row["kappa_high"], "Wald")
     estimates = {"accuracy": estimates.pop("accuracy"), "kappa": kappa, **estimates}

@@ -205,7 +205,10 @@ def class_ranking_findings(scored: Scored, scores: Mapping[Label, pl.Expr]) -> F
         (row["class"], numbers.fixed(row["auc"]), _auc_estimate(row).interval())
         for row in shown.to_dicts()
     ]
-    notes = ["Each class against the rest, weakest first, with DeLong's intervals."]
+    notes = [
+        "Each class against the rest, weakest first, with DeLong's intervals. The mean's takes a "
+        "bootstrap: see `evaluate`."
+    ]
     notes += [f"{len(each) - len(shown):,} stronger classes are left out."] * (
         len(each) > len(shown)
     )
