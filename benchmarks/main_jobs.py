@@ -22,7 +22,7 @@ COUNTS = ["tp", "fp", "fn", "tn"]
 
 def peer_counts(frame, truth, predicted):
     table = frame.select(pds.query_confusion_matrix(truth, predicted, all_metrics=True))
-    return table.to_series().struct.unnest().select(COUNTS).row(0)
+    return table.lazy().collect().to_series().struct.unnest().select(COUNTS).row(0)
 
 
 def _tests_in_a_loop(frame):
@@ -131,12 +131,40 @@ def losses():
     )
     yield Job(
         "`mse`, `mae` and `r2` as expressions, 10M",
-        lambda: frame.select(metric("amount", "guess") for metric in (ml.mse, ml.mae, ml.r2)).row(
-            0
-        ),
+        lambda: frame.select(f("amount", "guess") for f in (ml.mse, ml.mae, ml.r2)).row(0),
         peers,
         3,
     )
+
+
+def lazy():
+    """The main jobs with both sides on the streaming engine, which suits some peers better."""
+    frame = scored(LARGE)
+    rows, words = frame.lazy(), as_words(frame).lazy()
+    is_positive = pl.col("y") == "pos", (pl.col("label") == "pos").cast(pl.Float64)
+    flags = "y", pl.col("label").cast(pl.Float64)
+    for name, source, positive, columns in [
+        ("Boolean", rows, True, flags),
+        ("String", words, "pos", is_positive),
+    ]:
+        query = source.mleval.confusion("y", "label", positive=positive)
+        yield Job(
+            f"`confusion`, 10M {name} rows, both lazy",
+            lambda: query.collect().select(COUNTS).row(0),
+            {"polars-ds": lambda: peer_counts(source, *columns)},
+        )
+    for columns, peers in [
+        (("y", "p"), {"roc_auc": pds.query_roc_auc}),
+        (("y", "p"), {"log_loss": pds.query_log_loss}),
+        (("amount", "guess"), {"mse": pds.query_l2, "mae": pds.query_l1, "r2": pds.query_r2}),
+    ]:
+        ours = rows.select(getattr(ml, name)(*columns) for name in peers)
+        theirs = rows.select(**{name: peer(*columns) for name, peer in peers.items()})
+        yield Job(
+            f"{', '.join(f'`{name}`' for name in peers)}, 10M, both lazy",
+            lambda: ours.collect().row(0),
+            {"polars-ds": lambda: theirs.collect().row(0)},
+        )
 
 
 def bootstraps():
@@ -208,4 +236,4 @@ def models():
         )
 
 
-GROUPS = [labels, ranking, losses, bootstraps, models]
+GROUPS = [labels, ranking, losses, bootstraps, models, lazy]

@@ -65,15 +65,24 @@ NO_VARIANCE = "no interval: a class has one row, or the scores are all tied or s
 def row_placements(scores: Array, labels: Array, groups: Segments, mass: Array) -> Array:
     """For each row, the share of the other class that it is rightly ranked against."""
     order, ends = sorted_runs(scores, groups)
-    last = np.flatnonzero(ends)
-    runs, steps = Segments(np.concatenate([[0], last + 1])), groups.keeping(last)
-    positive, ordered_mass = labels[order], mass[order]
+    positive, ordered_mass, steps = (
+        labels[order],
+        mass[order],
+        groups,
+    )
+    sides = [ordered_mass * positive, ordered_mass * ~positive]
+    if has_ties := not ends.all():
+        last = np.flatnonzero(ends)
+        runs, steps = Segments(np.concatenate([[0], last + 1])), groups.keeping(last)
+        sides = [runs.sum(side) for side in sides]
 
-    def share_above(side: Array) -> Array:
-        own = runs.sum(ordered_mass * side)
-        shares = (steps.cumsum(own) - own / 2) / steps.spread(steps.sum(own))
-        return np.repeat(shares, runs.sizes)
+    def share_above(own: Array) -> Array:
+        shares = own / -2
+        shares += steps.cumsum(own)
+        shares /= steps.spread(steps.sum(own))
+        return np.repeat(shares, runs.sizes) if has_ties else shares
 
-    placements = np.empty(len(scores))
-    placements[order] = np.where(positive, 1 - share_above(~positive), share_above(positive))
-    return placements
+    of_positives, of_negatives = map(share_above, sides)
+    np.subtract(1, of_negatives, out=of_positives, where=positive)
+    of_negatives[order] = of_positives
+    return of_negatives

@@ -25,7 +25,7 @@ def _pinball(inputs: Inputs) -> pl.Expr:
     return pl.max_horizontal(-quantile * error(inputs), (1 - quantile) * error(inputs))
 
 
-SQUARED = MeanLoss("squared", "values", lambda inputs: error(inputs) * error(inputs))
+SQUARED = MeanLoss("squared", "values", lambda inputs: error(inputs).pow(2))
 ABSOLUTE = MeanLoss("absolute", "values", lambda inputs: error(inputs).abs())
 
 
