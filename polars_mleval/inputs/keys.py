@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from polars_mleval.inputs.columns import Column
+from polars_mleval.inputs.columns import WIDE_INTEGER, Column
 from polars_mleval.inputs.errors import MlevalError, shown
 from polars_mleval.inputs.numbers import is_text, refuse_nan
 from polars_mleval.inputs.segments import Array
@@ -13,6 +13,7 @@ def ranks(name: str, values: pl.Series) -> Array:
     """Each value's place among the sorted distinct values; -1 for a null."""
     if values.dtype.is_float() and values.is_nan().any():
         raise refuse_nan(name)
+    # On many rows this is two to six times quicker than `rank("dense")`.
     distinct = values.unique().drop_nulls()
     places = distinct.sort().to_frame("value").with_row_index("rank")
     found = values.to_frame("value").join(places, "value", "left", maintain_order="left")
@@ -37,6 +38,30 @@ def check_spaces(name: str, ids: pl.Series) -> None:
             f"Column {shown(name)} holds {shown(odd.min())} beside the same text without its "
             "spaces. Mend it with `str.strip_chars()`."
         )
+
+
+def comparable(name: str, fitted: pl.Series, given: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """A fit's keys or levels, and another frame's, in one type that keeps their meaning."""
+    old, new = fitted.dtype, given.dtype
+    common: pl.DataType
+    if old == new or new == pl.Null:
+        common = old
+    elif is_text(old) and is_text(new):
+        common = pl.String()
+    elif all(one.is_numeric() or one == pl.Boolean for one in (old, new)):
+        common = WIDE_INTEGER if old.is_integer() and new.is_integer() else pl.Float64()
+    elif old == pl.Duration and new == pl.Duration:
+        common = pl.Duration("ns")
+    elif (
+        isinstance(old, pl.Datetime)
+        and isinstance(new, pl.Datetime)
+        and (old.time_zone is None) == (new.time_zone is None)
+    ):
+        finer = min(old.time_unit, new.time_unit, key=["ns", "us", "ms"].index)
+        common = pl.Datetime(finer, old.time_zone)
+    else:
+        raise MlevalError(f"{shown(name)} is {new}, but was {old} in the fit.")
+    return fitted.cast(common), given.cast(common)
 
 
 def check_time(column: Column) -> None:

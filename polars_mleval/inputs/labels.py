@@ -8,7 +8,7 @@ from numbers import Real
 import numpy as np
 import polars as pl
 
-from polars_mleval.inputs.columns import Column
+from polars_mleval.inputs.columns import WIDE_INTEGER, Column
 from polars_mleval.inputs.errors import MlevalError, listing, shown, suggestion
 from polars_mleval.inputs.numbers import is_text, refuse_nan
 from polars_mleval.inputs.options import Label
@@ -204,8 +204,8 @@ class Classes:
             return values.cast(pl.String).cast(known).to_physical().to_numpy().astype(np.int64)
         if self.labels == (0, 1):
             return values.cast(pl.Int64).to_numpy()
-        labels = pl.Series(self.labels, dtype=pl.Int128)
-        return labels.search_sorted(values.cast(pl.Int128)).to_numpy().astype(np.int64)
+        labels = pl.Series(self.labels, dtype=WIDE_INTEGER)
+        return labels.search_sorted(values.cast(WIDE_INTEGER)).to_numpy().astype(np.int64)
 
     def require_positive(self, otherwise: str = "") -> Label | None:
         """The positive class; None only where there are no labels at all."""

@@ -7,11 +7,11 @@ from typing import TypeVar
 
 import numpy as np
 import polars as pl
-import polars.selectors as cs
 
 from polars_mleval.inputs.columns import Column, batches, named
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import Field, Inputs
+from polars_mleval.inputs.keys import comparable
 from polars_mleval.inputs.segments import Array, Segments, grouping, tally
 from polars_mleval.inputs.source import Source
 from polars_mleval.models.design import Design
@@ -93,15 +93,10 @@ class Reader:
         """Each row's group, by number; null where its keys are none of the model's."""
         if self.keys is None:
             return pl.zeros(len(rows), pl.UInt32, eager=True)
-        # Another frame may hold a key in another type, so both take a common one.
         names = self.keys.columns
-        sides = [self.keys, rows.select(names)]
-        if sides[0].schema != sides[1].schema:
-            sides = [
-                side.with_columns((cs.enum() | cs.categorical()).cast(pl.String)) for side in sides
-            ]
-        both = pl.concat(sides, how="vertical_relaxed")
-        numbered, asked = both[: len(self.keys)].with_row_index("group"), both[len(self.keys) :]
+        pairs = [comparable(name, self.keys[name], rows[name]) for name in names]
+        known, asked = (pl.DataFrame(side) for side in zip(*pairs, strict=True))
+        numbered = known.with_row_index("group")
         return asked.join(numbered, names, "left", nulls_equal=True, maintain_order="left")["group"]
 
     def batch(self, rows: pl.DataFrame) -> Batch:

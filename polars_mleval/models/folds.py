@@ -1,9 +1,11 @@
 """Which rows each fit trains on, and which it is tested on."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
+from fractions import Fraction
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -11,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from polars_mleval.inputs import keys
-from polars_mleval.inputs.columns import Column, IntoColumn
+from polars_mleval.inputs.columns import WIDE_INTEGER, Column, IntoColumn
 from polars_mleval.inputs.errors import MlevalError, shown
 from polars_mleval.inputs.options import check_number
 from polars_mleval.inputs.segments import Array, grouping
@@ -144,7 +146,10 @@ def _earlier(moment: pl.Series, span: Span | None) -> pl.Series:
         return moment
     if isinstance(span, str):
         return moment.dt.offset_by(f"-{span}")
-    return moment.cast(pl.Int128) - span if moment.dtype.is_integer() else moment - span
+    if moment.dtype.is_integer():
+        # Python's integers neither wrap below 0 nor round nanoseconds since 1970.
+        return pl.Series([math.ceil(moment.item() - Fraction(str(span)))], dtype=WIDE_INTEGER)
+    return moment - span
 
 
 def check_spans(time: Column | None, spans: Mapping[str, Span | None]) -> None:

@@ -17,10 +17,12 @@ from polars_mleval.inputs.columns import require
 from polars_mleval.inputs.errors import MlevalError, shown, suggestion
 from polars_mleval.queries.splits import SPLITS
 
-_FROM_FORMULAIC = "np I log log10 log2 exp exp10 exp2 center scale standardize poly bs cr cc cs"
+_FROM_FORMULAIC = "np I log log10 log2 exp exp2 center scale standardize poly bs cr cc cs"
 FUNCTIONS = {name: TRANSFORMS[name] for name in _FROM_FORMULAIC.split()} | {
     name: getattr(np, name) for name in ("abs", "sqrt", "log1p", "sin", "cos")
 }
+# formulaic's own raises x to the tenth power.
+FUNCTIONS["exp10"] = lambda x: 10.0**x
 _STRING_OR_QUOTED_NAME = re.compile(r"""("[^"]*"|'[^']*')|`([^`]*)`|\^""")
 
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from polars_mleval.inputs.columns import Column
+from polars_mleval.inputs.columns import WIDE_INTEGER, Column
 from polars_mleval.inputs.errors import MlevalError, listing, shown
+from polars_mleval.inputs.keys import comparable
 from polars_mleval.inputs.labels import check_spelling, declared_labels
 from polars_mleval.inputs.numbers import FINITE, NumbersAsText, as_float, is_text
 from polars_mleval.inputs.segments import Array
@@ -35,7 +36,7 @@ class Predictor:
         assert self.levels is not None
         levels = self.levels
         if levels.dtype.is_float() and (levels == levels.floor()).all():
-            levels = levels.cast(pl.Int128)
+            levels = levels.cast(WIDE_INTEGER)
         return levels.cast(pl.String).to_list()
 
     @property
@@ -94,15 +95,13 @@ class Predictor:
         if known.dtype == pl.String:
             codes = values.cast(pl.String).cast(pl.Enum(known), strict=False).to_physical()
         else:
-            if values.dtype != known.dtype:
-                values, known = values.cast(pl.Float64), known.cast(pl.Float64)
+            known, values = comparable(self.name, known, values)
             codes = values.replace_strict(known, range(len(known)), default=None)
         if strict and codes.has_nulls():
             unseen = values.filter(codes.is_null()).unique().sort()
             raise MlevalError(
-                f"The predictor {shown(self.name)} holds {listing(unseen)}, which the model "
-                "was not "
-                f"fitted on; it knows {listing(self.level_names)}. Merge rare levels, or set "
+                f"The predictor {shown(self.name)} holds {listing(unseen)}, which the model was "
+                f"not fitted on; it knows {listing(self.level_names)}. Merge rare levels, or set "
                 "them null."
             )
         return codes.cast(pl.Int32).fill_null(-1).to_numpy()

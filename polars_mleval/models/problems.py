@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_mleval.inputs import labels
-from polars_mleval.inputs.columns import Column, named
+from polars_mleval.inputs.columns import Column, content_order, named
 from polars_mleval.inputs.errors import MlevalError, listing, shown
 from polars_mleval.inputs.fields import number_field
 from polars_mleval.inputs.numbers import FINITE, is_text
@@ -57,7 +57,10 @@ def pose(
     transform = Transform.learn(response, used.drop_nulls(), source.schema)
     extras = {"row": pl.int_range(pl.len()), "truth": transform.expr(source.schema)}
     extras |= {role: one.expr for role, one in roles.items()}
-    both = source.lazy().select(values=pl.struct(map(named, names)), extras=pl.struct(**extras))  # type: ignore[call-overload]
+    structs = {"values": pl.struct(map(named, names)), "extras": pl.struct(**extras)}  # type: ignore[call-overload]
+    if (order := content_order(source.frame)) is not None:
+        structs = {name: struct.gather(order) for name, struct in structs.items()}
+    both = source.lazy().select(**structs)
     rows, beside = (column.struct.unnest() for column in both.collect(engine="in-memory"))
     given = len(beside)
     for values in rows:

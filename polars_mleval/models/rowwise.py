@@ -11,7 +11,7 @@ from polars_mleval.inference.distributions import wald
 from polars_mleval.inputs.columns import Column, is_row_by_row
 from polars_mleval.inputs.errors import MlevalError, shown
 from polars_mleval.inputs.fields import Inputs
-from polars_mleval.inputs.numbers import is_text
+from polars_mleval.inputs.keys import comparable
 from polars_mleval.inputs.segments import Array
 from polars_mleval.inputs.source import FrameT, Source
 from polars_mleval.metrics.definition import defined
@@ -102,13 +102,8 @@ def _check_columns(source: Source, columns: Iterable[Column]) -> None:
                 f"The expression for {shown(column.name)} depends on other rows, so it would "
                 "change with the rows predicted. Store it in a column before fitting."
             )
-        types = source.column(column.expr, column.name).dtype, column.dtype
-        kinds = {
-            "text" if is_text(one) else "number" if one.is_numeric() else one.base_type()
-            for one in types
-        }
-        if len(kinds - {pl.Null}) > 1:
-            raise MlevalError(f"{shown(column.name)} is {types[0]}, but was {types[1]} in the fit.")
+        given = source.column(column.expr, column.name).dtype
+        comparable(column.name, pl.Series(dtype=column.dtype), pl.Series(dtype=given))
 
 
 def _predictor(

@@ -50,7 +50,7 @@ class Transform:
                     "Make the comparison with polars, as a column."
                 )
         used = rows.select(_arguments(variable, schema))
-        sample = (used if learns_from_data(variable) else used.head(_PROBED)).collect()
+        sample = used.collect() if learns_from_data(variable) else _varied_rows(used)
         if sample.is_empty():
             raise no_rows()
         state: dict[str, Any] = {}
@@ -58,7 +58,7 @@ class Transform:
         dtype = values.dtypes[0] if values.width == 1 else pl.Array(pl.Float64, values.width)
         suffixes = tuple(f"[{index + 1}]" for index in range(values.width))
         transform = cls(variable, dtype, suffixes if values.width > 1 else ("",), state, sources)
-        transform._check_row_by_row(sample.head(_PROBED), values.head(_PROBED))
+        transform._check_row_by_row(sample, values)
         return transform
 
     def _check_row_by_row(self, rows: pl.DataFrame, expected: pl.DataFrame) -> None:
@@ -103,6 +103,14 @@ class Transform:
             if known.all()
             else series.gather((known.cum_sum().cast(pl.Int64) - 1).set(~known, None))
         )
+
+
+def _varied_rows(rows: pl.LazyFrame) -> pl.DataFrame:
+    """The first few, and more where sorted data start with a run of one value."""
+    first = rows.head(_PROBED).collect()
+    constant = [column for column in first if column.n_unique() == 1]
+    others = (rows.filter(pl.col(one.name) != one[0]).head(_PROBED).collect() for one in constant)
+    return pl.concat([first, *others])
 
 
 def no_rows() -> MlevalError:

@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_mleval.inference.agreement import Asymmetry, kappa_errors
 from polars_mleval.inference.distributions import exact_interval, p_value_above, wald
-from polars_mleval.inputs.columns import IntoColumn, IntoColumns
+from polars_mleval.inputs.columns import WIDE_INTEGER, IntoColumn, IntoColumns
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import SHARED_ROLES, Inputs
 from polars_mleval.inputs.labels import MAX_DENSE_CLASSES, check_class_count
@@ -244,7 +244,7 @@ def confusion_matrix(
         n = tally(places, tables.mass, groups * width**2)
         group, *codes = np.indices((groups, width, width)).reshape(3, -1)
         names = pl.Series(
-            cells.classes.labels, dtype=pl.String if is_text(label_type) else pl.Int128
+            cells.classes.labels, dtype=pl.String if is_text(label_type) else WIDE_INTEGER
         )
         columns = {role: names.gather(code) for role, code in zip(PAIR, codes, strict=True)}
         return Result({**columns, "n": n, "proportion": n / tables.total[group]}, group)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from polars_mleval.inputs import keys, labels
-from polars_mleval.inputs.columns import Column, IntoColumn, IntoColumns
+from polars_mleval.inputs.columns import Column, IntoColumn, IntoColumns, content_order
 from polars_mleval.inputs.errors import MlevalError, shown
 from polars_mleval.inputs.fields import key_field
 from polars_mleval.inputs.numbers import is_text
@@ -104,9 +104,14 @@ class Splitter:
                 parts[own] = self.assign(codes, own, shares, repeat, where)
             return pl.Series(parts).set(pl.Series(~known), None)
 
-        exprs = [pl.int_range(pl.len()), *source.key_exprs()]
-        exprs += [one.expr.alias(role) for role, one in self.columns.items()]
-        return pl.map_batches(exprs, parts_of, pl.Int64)
+        exprs = [*source.key_exprs(), *(one.expr.alias(role) for role, one in self.columns.items())]
+        by_position = self.shuffle and not {"group", "time"} & set(self.columns)
+        # Otherwise a row could be trained on in one collect, and tested on in the next.
+        order = content_order(source.frame) if by_position else None
+        if order is not None:
+            exprs = [one.gather(order) for one in exprs]
+        parts = pl.map_batches([pl.int_range(pl.len()), *exprs], parts_of, pl.Int64)
+        return parts if order is None else parts.gather(order.arg_sort())
 
 
 def _strata(name: str, values: pl.Series) -> Array:

@@ -160,9 +160,8 @@ def _columns(
 def _likeliest(by_class: Mapping[Label, str]) -> pl.Expr:
     """The class of the highest score; of tied ones, the first in sort order."""
     labels = sorted(by_class)
-    place = pl.concat_arr(
-        pl.col(by_class[label]).cast(pl.Float64) for label in labels
-    ).arr.arg_max()
+    scores = [pl.col(by_class[label]).cast(pl.Float64) for label in labels]
+    place = pl.concat_list(scores).list.arg_max()
     return pl.lit(pl.Series(labels)).gather(place)
 
 

@@ -1,5 +1,6 @@
 """A row's prediction must not depend on the other rows, or on the type that holds its key."""
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -34,3 +35,31 @@ def test_a_key_that_depends_on_other_rows_is_refused():
     model = scored().mleval.lm("amount ~ p", by=pl.col("q") > pl.col("q").median())
     with pytest.raises(ml.MlevalError, match="depends on other rows"):
         model.predict(scored())
+
+
+def test_exp10_is_ten_to_the_power():
+    frame = pl.DataFrame({"x": [0, 1, 2, 3], "y": [1, 10, 100, 1000]})
+    assert frame.mleval.lm("y ~ exp10(x)").coefficients["estimate"].round(9).to_list() == [0, 1]
+
+
+def test_a_term_over_other_rows_is_refused_in_sorted_data():
+    x = np.repeat(np.arange(10.0), 300)
+    with pytest.raises(ml.MlevalError, match="depends on other rows"):
+        pl.DataFrame({"x": x, "y": x}).mleval.lm("y ~ I(x - np.mean(x))")
+
+
+@pytest.mark.parametrize(("formula", "by"), [("y ~ 1", "key"), ("y ~ C(key)", None)])
+@pytest.mark.parametrize(
+    ("fitted", "given"),
+    [
+        (pl.Datetime("us", "America/New_York"), pl.Datetime("ns", "UTC")),
+        (pl.Int64, pl.UInt64),
+        (pl.Int64, pl.Float32),
+    ],
+)
+def test_keys_and_levels_in_another_type(formula, by, fitted, given):
+    first = 2**60 if given == pl.UInt64 else 0
+    keys = pl.Series([first, first, first + 1, first + 1]).cast(fitted)
+    frame = pl.DataFrame({"key": keys, "y": [1, 3, 5, 7]})
+    found = frame.mleval.lm(formula, by=by).predict(frame.cast({"key": given}))
+    assert found["predicted"].round(9).to_list() == [2, 2, 6, 6]

@@ -320,3 +320,12 @@ def test_a_column_that_happens_to_be_called_repeat():
     frame = scored().with_columns(repeat=pl.col("y").cast(int)).mleval.kfold(3)
     with pytest.raises(ml.MlevalError, match="rename it"):
         frame.mleval.cross_validate("amount ~ p", "linear", folds="fold")
+
+
+@pytest.mark.parametrize(("dtype", "start"), [(pl.UInt8, 0), (pl.Int64, 2**60)])
+@pytest.mark.parametrize(("gap", "window", "train"), [(1, 2, [2, 3]), (1.5, 50, [0, 1, 2, 3])])
+def test_gap_and_window_in_whole_numbers(dtype, start, gap, window, train):
+    times = pl.Series([start + step for step in range(10)], dtype=dtype)
+    frame = pl.DataFrame({"t": times}).mleval.kfold(2, time="t")
+    [(found, _)] = frame.mleval.fold_indices(time="t", gap=gap, window=window)
+    assert found.tolist() == train

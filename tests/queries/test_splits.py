@@ -243,3 +243,26 @@ def test_our_own_splits_do_not_leak():
     ]
     repeated = frame.mleval.kfold(group="who", repeats=2)
     assert repeated.mleval.leaks("fold", group="who", by="repeat")["n_rows"].to_list() == [0] * 4
+
+
+def _unordered_plans(order):
+    """The same rows, as each run of a streaming plan may deliver them."""
+    ids = np.random.default_rng(order).permutation(200)
+    rows = pl.LazyFrame({"id": ids, "y": ids % 3 == 0, "x": np.sin(ids), "tags": ids[:, None]})
+    extra = pl.LazyFrame({"id": range(200), "nested": [{"a": [1]}] * 200})
+    return [rows.unique("id"), rows.group_by("id").first(), rows.join(extra, "id").sort("y")]
+
+
+@pytest.mark.parametrize("plan", range(3))
+def test_a_plan_of_unstable_order_splits_alike_each_time(plan):
+    found = []
+    for order in (0, 1):
+        rows = _unordered_plans(order)[plan]
+        split = rows.mleval.holdout(stratify="y").mleval.kfold(4).collect().sort("id")
+        assert split.filter(split="test")["y"].value_counts().sort("y").rows() == [
+            (False, 27),
+            (True, 13),
+        ]
+        scores = rows.mleval.cross_validate("y ~ x", "lda", k=4).scores["roc_auc"]
+        found.append((split["split"].to_list(), split["fold"].to_list(), scores.round(9).to_list()))
+    assert found[0] == found[1]
