@@ -5,24 +5,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_mleval.inference.distributions import adjusted, chi2_p_value
 from polars_mleval.inputs.partitions import Partitions
 from polars_mleval.inputs.source import Source
 from polars_mleval.models.covariance import Covariance
-from polars_mleval.models.design import INTERCEPT, Coded, Design
+from polars_mleval.models.design import INTERCEPT
 from polars_mleval.models.fitted import Fitted
 from polars_mleval.models.rowwise import residual_quantiles, residuals
 from polars_mleval.render import numbers
 from polars_mleval.render.document import Document, Headline, Plot, Section, Table
 from polars_mleval.summaries import charts
 from polars_mleval.summaries.estimates import reasons
+from polars_mleval.summaries.linear_findings import findings
 from polars_mleval.summaries.scored import key_labels, rows_used
 
 _MOST_TERMS = 100
 _MOST_PLOTTED = 20
 _MOST_GROUPS = 20
-# True Poisson counts have up to 1.16 of deviance a degree of freedom, when their mean is small.
-_OVERDISPERSED = 1.3
 STATISTICS = {
     "rse": "Residual standard error",
     "r2": "Multiple R²",
@@ -69,13 +67,8 @@ def describe(
         Section("Fit", fit),
         *diagnostics,
     ]
-    name = data.reader.inputs.fields["y"].column.name
-    response = f"the chance of {name}" if family and family.name == "binomial" else name
-    findings = _overdispersion(fitted, covariance, row) or [
-        *_overall(row, covariance, confidence),
-        *_clear_terms(data.design, terms, response, confidence),
-    ]
-    return Document(title, data.formula.text, _headlines(row), findings, sections, methods)
+    sentences = findings(fitted, covariance, row, terms, confidence)
+    return Document(title, data.formula.text, _headlines(row), sentences, sections, methods)
 
 
 def _headlines(row: dict[str, Any]) -> list[Headline]:
@@ -96,84 +89,6 @@ def _headlines(row: dict[str, Any]) -> list[Headline]:
     null = row["null_deviance"]
     explained = numbers.fixed(1 - row["deviance"] / null if null else None, 3)
     return [Headline("Deviance explained", explained, "as a share of the null deviance"), aic, rows]
-
-
-def _overdispersion(fitted: Fitted, covariance: Covariance, row: dict[str, Any]) -> list[str]:
-    """Said in place of the claims that it would make unsafe."""
-    family = fitted.estimates.family
-    if family is None or family.name != "poisson" or covariance.name != "classical":
-        return []
-    deviance, df = row["deviance"], row["df_residual"]
-    if deviance <= _OVERDISPERSED * df or not chi2_p_value(np.array([deviance]), df)[0] < 0.01:
-        return []
-    return [
-        f"The counts vary more than a Poisson model allows: the deviance is {deviance / df:,.1f} "
-        "times its degrees of freedom. So the tests and intervals below overstate certainty; "
-        'refit with vcov="HC3".'
-    ]
-
-
-def _overall(row: dict[str, Any], covariance: Covariance, confidence: float) -> list[str]:
-    p_value, test = row.get("f_p_value"), "F test"
-    if "deviance" in row and covariance.name == "classical" and row["df_null"] > row["df_residual"]:
-        fall, df = row["null_deviance"] - row["deviance"], row["df_null"] - row["df_residual"]
-        p_value, test = float(chi2_p_value(np.array([fall]), df)[0]), "likelihood-ratio test"
-    if p_value is None:
-        return []
-    verdict = (
-        "explain the response better than"
-        if p_value < 1 - confidence
-        else "do not clearly improve on"
-    )
-    return [
-        f"Together, the predictors {verdict} a model without them ({test}, "
-        f"{numbers.p_phrase(p_value)})."
-    ]
-
-
-def _clear_terms(
-    design: Design, terms: pl.DataFrame, response: str, confidence: float
-) -> list[str]:
-    sentences = []
-    if tested := terms["p_value"].count():
-        is_clear = adjusted(terms["p_value"].to_numpy()) < 1 - confidence
-        marked = terms.with_columns(role=pl.Series([_role(design, one) for one in design.columns]))
-        clear = marked.filter(is_clear).sort("p_value", maintain_order=True)
-        sides = {
-            "rises with": clear.filter(pl.col("estimate") > 0, role="effect"),
-            "falls with": clear.filter(pl.col("estimate") < 0, role="effect"),
-            "depends on": clear.filter(role="part"),
-        }
-        moves = [
-            f"{verb} {numbers.series(found['term'].to_list())}"
-            for verb, found in sides.items()
-            if len(found)
-        ]
-        allowing = (
-            f"Allowing for the other terms and for {tested:,} tests"
-            if tested > 1
-            else "In this model"
-        )
-        if moves or clear.is_empty():
-            claim = f"{response} {', and '.join(moves)}" if moves else "no effect is clear"
-            sentences.append(f"{allowing}, {claim}.")
-    if aliased := terms.filter(pl.col("estimate").is_null())["term"].to_list():
-        sentences.append(f"Aliased, and so not estimated: {numbers.series(aliased, 10)}.")
-    return sentences
-
-
-def _role(design: Design, coded: Coded) -> str:
-    """A sign is an "effect" only if no other column moves with it. A "level" has no baseline."""
-    [first, *others] = coded.parts
-    predictor = design.predictors[first.predictor]
-    if not others and predictor.is_categorical and not first.contrasted:
-        return "level"
-    columns = [
-        {name for at in term for name in design.predictors[at].transform.variable.columns}
-        for term in design.terms
-    ]
-    shared = sum(bool(columns[coded.term] & one) for one in columns) > 1
-    return "part" if others or shared or len(predictor.transform.suffixes) > 1 else "effect"
 
 
 def _most_telling(terms: pl.DataFrame, most: int) -> tuple[pl.DataFrame, list[str]]:
@@ -392,10 +307,10 @@ def _of_groups(
     own = own.with_columns(term=pl.Series(key_labels(own, keys)) + ": " + pl.col("term"))
     table = _coefficient_table(own, confidence, "t" if fitted.estimates.family is None else "z")
     failed = int((~fitted.exists).sum())
-    findings = [
+    sentences = [
         f"There is a model for each of {numbers.counted(len(statistics), 'group')} by "
         f"{', '.join(keys)}."
     ]
-    findings += [f"{failed:,} of them could not be fitted; `statistics` notes why."] * bool(failed)
+    sentences += [f"{failed:,} of them could not be fitted; `statistics` notes why."] * bool(failed)
     sections = [Section("Fit", [fit]), Section("Coefficients", [table])]
-    return Document(title, fitted.data.formula.text, [], findings, sections, methods)
+    return Document(title, fitted.data.formula.text, [], sentences, sections, methods)
