@@ -65,11 +65,7 @@ NO_VARIANCE = "no interval: a class has one row, or the scores are all tied or s
 def row_placements(scores: Array, labels: Array, groups: Segments, mass: Array) -> Array:
     """For each row, the share of the other class that it is rightly ranked against."""
     order, ends = sorted_runs(scores, groups)
-    positive, ordered_mass, steps = (
-        labels[order],
-        mass[order],
-        groups,
-    )
+    positive, ordered_mass, steps = labels[order], mass[order], groups
     sides = [ordered_mass * positive, ordered_mass * ~positive]
     if has_ties := not ends.all():
         last = np.flatnonzero(ends)
@@ -82,7 +78,7 @@ def row_placements(scores: Array, labels: Array, groups: Segments, mass: Array) 
         shares /= steps.spread(steps.sum(own))
         return np.repeat(shares, runs.sizes) if has_ties else shares
 
-    of_positives, of_negatives = map(share_above, sides)
-    np.subtract(1, of_negatives, out=of_positives, where=positive)
-    of_negatives[order] = of_positives
-    return of_negatives
+    positives_above, negatives_above = map(share_above, sides)
+    placements = np.empty(len(scores))
+    placements[order] = np.subtract(1, negatives_above, out=positives_above, where=positive)
+    return placements

@@ -40,27 +40,28 @@ def check_spaces(name: str, ids: pl.Series) -> None:
         )
 
 
-def comparable(name: str, fitted: pl.Series, given: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """A fit's keys or levels, and another frame's, in one type that keeps their meaning."""
-    old, new = fitted.dtype, given.dtype
-    common: pl.DataType
-    if old == new or new == pl.Null:
-        common = old
-    elif is_text(old) and is_text(new):
-        common = pl.String()
-    elif all(one.is_numeric() or one == pl.Boolean for one in (old, new)):
-        common = WIDE_INTEGER if old.is_integer() and new.is_integer() else pl.Float64()
-    elif old == pl.Duration and new == pl.Duration:
-        common = pl.Duration("ns")
-    elif (
-        isinstance(old, pl.Datetime)
-        and isinstance(new, pl.Datetime)
-        and (old.time_zone is None) == (new.time_zone is None)
+def common_type(name: str, fitted: pl.DataType, given: pl.DataType) -> pl.DataType:
+    """The type in which a fit's keys or levels and another frame's keep their meaning."""
+    if fitted == given or given == pl.Null:
+        return fitted
+    if is_text(fitted) and is_text(given):
+        return pl.String()
+    if all(one.is_numeric() or one == pl.Boolean for one in (fitted, given)):
+        return WIDE_INTEGER if fitted.is_integer() and given.is_integer() else pl.Float64()
+    if fitted == pl.Duration and given == pl.Duration:
+        return pl.Duration("ns")
+    if (
+        isinstance(fitted, pl.Datetime)
+        and isinstance(given, pl.Datetime)
+        and (fitted.time_zone is None) == (given.time_zone is None)
     ):
-        finer = min(old.time_unit, new.time_unit, key=["ns", "us", "ms"].index)
-        common = pl.Datetime(finer, old.time_zone)
-    else:
-        raise MlevalError(f"{shown(name)} is {new}, but was {old} in the fit.")
+        finer = min(fitted.time_unit, given.time_unit, key=["ns", "us", "ms"].index)
+        return pl.Datetime(finer, fitted.time_zone)
+    raise MlevalError(f"{shown(name)} is {given}, but was {fitted} in the fit.")
+
+
+def comparable(name: str, fitted: pl.Series, given: pl.Series) -> tuple[pl.Series, pl.Series]:
+    common = common_type(name, fitted.dtype, given.dtype)
     return fitted.cast(common), given.cast(common)
 
 

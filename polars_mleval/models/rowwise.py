@@ -11,7 +11,7 @@ from polars_mleval.inference.distributions import wald
 from polars_mleval.inputs.columns import Column, is_row_by_row
 from polars_mleval.inputs.errors import MlevalError, shown
 from polars_mleval.inputs.fields import Inputs
-from polars_mleval.inputs.keys import comparable
+from polars_mleval.inputs.keys import common_type
 from polars_mleval.inputs.segments import Array
 from polars_mleval.inputs.source import FrameT, Source
 from polars_mleval.metrics.definition import defined
@@ -48,10 +48,11 @@ def with_outputs(
 
     # A model with no predictors still needs to know how many rows there are.
     arguments = list(exprs) or [pl.first().is_null().alias("row")]
-    added = pl.map_batches(arguments, run, pl.Struct(outputs), is_elementwise=True)
     if isinstance(frame, pl.DataFrame):
         # Polars would add its plan, with our own column names, to an error's message.
         added = pl.lit(run(frame.select(arguments).get_columns()))
+    else:
+        added = pl.map_batches(arguments, run, pl.Struct(outputs), is_elementwise=True)
     return frame.with_columns(added.struct.rename_fields(names).alias(holder)).unnest(holder)
 
 
@@ -102,8 +103,7 @@ def _check_columns(source: Source, columns: Iterable[Column]) -> None:
                 f"The expression for {shown(column.name)} depends on other rows, so it would "
                 "change with the rows predicted. Store it in a column before fitting."
             )
-        given = source.column(column.expr, column.name).dtype
-        comparable(column.name, pl.Series(dtype=column.dtype), pl.Series(dtype=given))
+        common_type(column.name, column.dtype, source.column(column.expr, column.name).dtype)
 
 
 def _predictor(

@@ -71,7 +71,15 @@ def label_findings(
     scope: dict[str, Any] = {"average": "macro"} if averaged else {"positive": row["class"]}
     estimates = from_columns(row, [*_OF_THE_TABLE, *_OF_A_CLASS])
     if not scored.is_weighted:
-        metrics = list(estimates) if len(table) <= _MOST_RESAMPLED_CELLS else ["accuracy"]
+        metrics = list(estimates)
+        if len(table) > _MOST_RESAMPLED_CELLS:
+            metrics, why = (
+                ["accuracy"],
+                "no interval here, with so many classes: `evaluate` gives one",
+            )
+            estimates = {
+                name: one._replace(note=one.note or why) for name, one in estimates.items()
+            }
         found = evaluate(
             table,
             "truth",
@@ -82,10 +90,6 @@ def label_findings(
             seed=seed,
             **scope,
         )
-        left_out = "no interval here, with so many classes: `evaluate` gives one"
-        estimates = {
-            name: one._replace(note=one.note or left_out) for name, one in estimates.items()
-        }
         estimates |= from_evaluate(found)
     kappa = Estimate("kappa", row["kappa"], row["kappa_low"], row["kappa_high"], "Wald")
     estimates = {"accuracy": estimates.pop("accuracy"), "kappa": kappa, **estimates}
