@@ -44,6 +44,8 @@ def common_type(name: str, fitted: pl.DataType, given: pl.DataType) -> pl.DataTy
     """The type in which a fit's keys or levels and another frame's keep their meaning."""
     if fitted == given or given == pl.Null:
         return fitted
+    if fitted == pl.Null:
+        return given
     if is_text(fitted) and is_text(given):
         return pl.String()
     if all(one.is_numeric() or one == pl.Boolean for one in (fitted, given)):

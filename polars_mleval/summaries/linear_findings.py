@@ -26,10 +26,13 @@ def findings(
     family, data = fitted.estimates.family, fitted.data
     name = data.reader.inputs.fields["y"].column.name
     response = f"the chance of {name}" if family and family.name == "binomial" else name
-    return _overdispersion(fitted, covariance, row) or [
+    sentences = _overdispersion(fitted, covariance, row) or [
         *_overall(row, covariance, confidence),
         *_clear_terms(data.design, terms, response, confidence),
     ]
+    if aliased := terms.filter(pl.col("estimate").is_null())["term"].to_list():
+        sentences.append(f"Aliased, and so not estimated: {numbers.series(aliased, 10)}.")
+    return sentences
 
 
 def _overdispersion(fitted: Fitted, covariance: Covariance, row: dict[str, Any]) -> list[str]:
@@ -91,8 +94,6 @@ def _clear_terms(
         if moves or clear.is_empty():
             claim = f"{response} {', and '.join(moves)}" if moves else "no effect is clear"
             sentences.append(f"{allowing}, {claim}.")
-    if aliased := terms.filter(pl.col("estimate").is_null())["term"].to_list():
-        sentences.append(f"Aliased, and so not estimated: {numbers.series(aliased, 10)}.")
     return sentences
 
 

@@ -184,7 +184,8 @@ def _calibration_sentence(
         _, value, low, *_ = estimates[f"calibration_{name}"]
         if value is not None and low is not None and abs(value - ideal) > widening * (value - low):
             fault = below if value < ideal else above
-            fault = "point the wrong way" if name == "slope" and value < 0 else fault
+            if name == "slope" and value + widening * (value - low) < 0:
+                fault = "point the wrong way"
             faults.append(f"{fault} (calibration {name} {value:.2f})")
     if faults:
         return f"The probabilities {' and '.join(faults)}."

@@ -63,3 +63,9 @@ def test_keys_and_levels_in_another_type(formula, by, fitted, given):
     frame = pl.DataFrame({"key": keys, "y": [1, 3, 5, 7]})
     found = frame.mleval.lm(formula, by=by).predict(frame.cast({"key": given}))
     assert found["predicted"].round(9).to_list() == [2, 2, 6, 6]
+
+
+def test_a_key_that_was_all_null_in_the_fit():
+    model = pl.DataFrame({"key": None, "y": [1, 3]}).mleval.lm("y ~ 1", by="key")
+    found = model.predict(pl.DataFrame({"key": [None, "a"]}))
+    assert found["predicted"].round(9).to_list() == [2, None]

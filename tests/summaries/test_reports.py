@@ -274,3 +274,18 @@ def test_summaries_pass_through_pickle():
         assert pickle.loads(pickle.dumps(model)).predict(frame).equals(model.predict(frame))
     report = ml.combine(*models, frame.mleval.cross_validate("y ~ p", "lda"))
     assert pickle.loads(pickle.dumps(report)).to_html() == report.to_html()
+
+
+def test_a_slope_that_is_not_clearly_negative_is_not_called_reversed():
+    # Rates of 51% and 49% at probabilities of 0.2 and 0.8: a slope of -0.03, give or take 0.2.
+    cells = pl.DataFrame({"y": [1, 0, 1, 0], "p": [0.2, 0.2, 0.8, 0.8], "n": [51, 49, 49, 51]})
+    findings = said(cells.mleval.classification_report("y", score="p", count="n"))
+    assert "are too extreme (calibration slope -0.03)" in findings
+    assert "49.0% of predictions are right, which does not clearly beat the 50.0%" in findings
+
+
+def test_overdispersion_does_not_hide_an_aliased_term():
+    frame = pl.DataFrame({"x": range(8), "twice": range(0, 16, 2), "y": [0, 90] * 4})
+    findings = said(frame.mleval.glm("y ~ x + twice", "poisson"))
+    assert "vary more than" in findings
+    assert "not estimated: twice" in findings
