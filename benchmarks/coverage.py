@@ -13,7 +13,7 @@ import polars as pl
 from scipy.special import expit, logit, ndtri
 
 import polars_mleval as ml
-from polars_mleval.metrics.table import METRICS
+from polars_mleval.metrics.registry import METRICS
 
 # Rows, prevalence, and rows a cluster.
 SCENARIOS = {

@@ -9,13 +9,13 @@ import polars as pl
 
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.partitions import Partitions, aligned
+from polars_mleval.linear.model import glm, lm
 from polars_mleval.queries.auc import auc
 from polars_mleval.queries.confusion import confusion, confusion_matrix
 from polars_mleval.queries.regression import regression
 from polars_mleval.queries.roc import roc
-from polars_mleval.summaries.classification import classification_report
-from polars_mleval.summaries.linear import glm, lm
-from polars_mleval.summaries.regression import regression_report
+from polars_mleval.reports.classification_report import classification_report
+from polars_mleval.reports.regression_report import regression_report
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -10,7 +10,21 @@ import pytest
 import polars_mleval as ml
 from tests.support import ROOT
 
-LAYERS = ["inputs", "metrics", "inference", "queries", "render", "models", "summaries"]
+LAYERS = [
+    "docstrings",
+    "kernels",
+    "inputs",
+    "metrics",
+    "inference",
+    "engine",
+    "queries",
+    "render",
+    "reports",
+    "splitting",
+    "formula",
+    "linear",
+    "validation",
+]
 
 
 def run(*arguments):

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import polars_mleval as ml
-from polars_mleval.models.rowwise import residual_quantiles
+from polars_mleval.linear.rowwise import residual_quantiles
 from tests.support import WORKED, close, one, value
 
 PIMA = {"truth": "observed", "positive": "pos"}

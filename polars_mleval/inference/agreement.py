@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_mleval.inference.distributions import chi2_p_value, p_value_above
-from polars_mleval.inputs.segments import Array, tally
-from polars_mleval.metrics.tables import Tables
+from polars_mleval.kernels.segments import Array, tally
+from polars_mleval.metrics.confusion_tables import Tables
 
 
 def kappa_errors(tables: Tables, kappa: Array) -> tuple[Array, Array]:

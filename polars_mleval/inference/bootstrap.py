@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from polars_mleval.inference.intervals import Interval
-from polars_mleval.inference.progress import progress
 from polars_mleval.inference.resampling import Plan, Sampler, distinct_rows
 from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.rows import Rows
-from polars_mleval.inputs.segments import Array, Segments, tally
+from polars_mleval.kernels.progress import progress
+from polars_mleval.kernels.segments import Array, Segments, tally
+from polars_mleval.metrics.confusion_tables import TABLES, Cells, Tables
 from polars_mleval.metrics.definition import Metric, Reduction
-from polars_mleval.metrics.tables import TABLES, Cells, Tables
 
 # The cells of a larger table are too many to give each a prior.
 _MOST_SMOOTHED_CLASSES = 20

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polars_mleval.inputs.segments import Array, Segments
-from polars_mleval.metrics.ranking import auc_of, beaten
-from polars_mleval.metrics.sweep import Sweep, sorted_runs
+from polars_mleval.kernels.segments import Array, Segments
+from polars_mleval.kernels.sweep import Sweep, sorted_runs
+from polars_mleval.metrics.ranking import auc_of, outranked_negatives
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +21,7 @@ class Placements:
 
     @classmethod
     def of(cls, one: Sweep) -> "Placements":
-        below = beaten(one)
+        below = outranked_negatives(one)
         pairs = one.pos * below
         # The negatives' squares, summed by parts so that steps without a positive are not needed.
         negative_squares = 2 * one.tp

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from polars_mleval.inputs.segments import Array
+from polars_mleval.kernels.segments import Array
 
 Adjustment: TypeAlias = Literal["holm", "bonferroni", "fdr_bh", "fdr_by", "none"]
 

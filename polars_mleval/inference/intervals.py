@@ -9,13 +9,13 @@ import numpy as np
 from polars_mleval.inference.delong import Placements
 from polars_mleval.inference.distributions import exact_interval, wald
 from polars_mleval.inputs.rows import Rows
-from polars_mleval.inputs.segments import Array, Segments
+from polars_mleval.kernels.segments import Array, Segments
 from polars_mleval.metrics.calibration import Coefficient
+from polars_mleval.metrics.confusion_tables import Tables
 from polars_mleval.metrics.definition import Metric
 from polars_mleval.metrics.means import MeanLoss
 from polars_mleval.metrics.ranking import Ranking, average_precision
-from polars_mleval.metrics.regression import ABSOLUTE, SQUARED, Explained, prepare_ordered
-from polars_mleval.metrics.tables import Tables
+from polars_mleval.metrics.values import ABSOLUTE, SQUARED, Explained, prepare_ordered
 
 # With fewer rows than this in a class, an AUC is too skewed for a symmetric interval.
 FEW_IN_A_CLASS = 25

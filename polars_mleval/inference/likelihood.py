@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from polars_mleval.inputs.segments import Array
+from polars_mleval.kernels.segments import Array
 from polars_mleval.metrics.definition import defined
 
 

@@ -14,11 +14,11 @@ from polars_mleval.inference.intervals import mean_and_error
 from polars_mleval.inference.resampling import Plan
 from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.rows import Rows
-from polars_mleval.inputs.segments import Array
+from polars_mleval.kernels.segments import Array
+from polars_mleval.metrics.confusion_tables import Cells
 from polars_mleval.metrics.definition import Metric
 from polars_mleval.metrics.means import MeanLoss
 from polars_mleval.metrics.ranking import binary_problem, ranking_scope
-from polars_mleval.metrics.tables import Cells
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ import numpy as np
 from polars_mleval.inputs.keys import dense, identities
 from polars_mleval.inputs.options import check_choice, check_confidence, check_integer, check_seed
 from polars_mleval.inputs.rows import Rows
-from polars_mleval.inputs.segments import Array
-from polars_mleval.metrics.threads import blocks, threaded
+from polars_mleval.kernels.segments import Array
+from polars_mleval.kernels.threads import blocks, threaded
 
 T = TypeVar("T")
 Method: TypeAlias = Literal["auto", "bootstrap"]

@@ -6,7 +6,7 @@ import polars as pl
 from polars_mleval.inputs.columns import WIDE_INTEGER, Column
 from polars_mleval.inputs.errors import MlevalError, shown
 from polars_mleval.inputs.numbers import is_text, refuse_nan
-from polars_mleval.inputs.segments import Array
+from polars_mleval.kernels.segments import Array
 
 
 def ranks(name: str, values: pl.Series) -> Array:

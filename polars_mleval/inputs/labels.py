@@ -12,7 +12,7 @@ from polars_mleval.inputs.columns import WIDE_INTEGER, Column
 from polars_mleval.inputs.errors import MlevalError, listing, shown, suggestion
 from polars_mleval.inputs.numbers import is_text, refuse_nan
 from polars_mleval.inputs.options import Label
-from polars_mleval.inputs.segments import Array
+from polars_mleval.kernels.segments import Array
 
 MAX_CLASSES = 100_000
 MAX_DENSE_CLASSES = 2_000

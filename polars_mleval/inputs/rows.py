@@ -11,7 +11,7 @@ from polars_mleval.inputs.errors import MlevalError, listing, shown
 from polars_mleval.inputs.fields import Inputs, joint_role
 from polars_mleval.inputs.labels import Classes, distinct_labels
 from polars_mleval.inputs.options import Label
-from polars_mleval.inputs.segments import Array, Segments
+from polars_mleval.kernels.segments import Array, Segments
 
 
 def bundled(inputs: Inputs) -> pl.Expr:

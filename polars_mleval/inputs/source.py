@@ -29,7 +29,7 @@ from polars_mleval.inputs.fields import (
 from polars_mleval.inputs.options import Options
 from polars_mleval.inputs.partitions import Partitions
 from polars_mleval.inputs.rows import Rows, bundled
-from polars_mleval.inputs.segments import Array, Segments
+from polars_mleval.kernels.segments import Array, Segments
 
 FrameT = TypeVar("FrameT", pl.DataFrame, pl.LazyFrame)
 Frame: TypeAlias = pl.DataFrame | pl.LazyFrame

@@ -12,9 +12,9 @@ from polars_mleval.inputs.fields import Inputs, IntoScores, Scores, shared_field
 from polars_mleval.inputs.numbers import NumbersAsText
 from polars_mleval.inputs.options import Options
 from polars_mleval.inputs.rows import Rows, bundled
-from polars_mleval.inputs.segments import Segments
+from polars_mleval.kernels.segments import Segments
+from polars_mleval.metrics.confusion_tables import Tables
 from polars_mleval.metrics.definition import Metric
-from polars_mleval.metrics.tables import Tables
 
 
 def check_average(metric: Metric[Any], options: Options) -> None:

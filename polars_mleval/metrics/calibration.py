@@ -10,11 +10,11 @@ import polars as pl
 from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.numbers import in_own_type
 from polars_mleval.inputs.rows import Rows
-from polars_mleval.inputs.segments import Array, Segments, tally
+from polars_mleval.kernels.segments import Array, Segments, tally
+from polars_mleval.kernels.threads import blocks, threaded
 from polars_mleval.metrics.definition import Metric, Reduction
 from polars_mleval.metrics.probability import check_probabilities
 from polars_mleval.metrics.ranking import binary_problem
-from polars_mleval.metrics.threads import blocks, threaded
 
 _NEWTON_STEPS = 50
 _BLOCK = 1 << 17

@@ -8,7 +8,7 @@ from polars_mleval.inputs.columns import IntoColumn
 from polars_mleval.inputs.fields import IntoScores
 from polars_mleval.inputs.options import Average, Label, Options, check_choice
 from polars_mleval.metrics.aggregation import aggregate
-from polars_mleval.metrics.table import METRICS
+from polars_mleval.metrics.registry import METRICS
 
 F = TypeVar("F")
 Weighting = Literal["plain", "linear", "quadratic"]

@@ -8,9 +8,9 @@ import polars as pl
 
 from polars_mleval.inputs.errors import MlevalError, shown
 from polars_mleval.inputs.labels import Classes
-from polars_mleval.inputs.segments import Array
+from polars_mleval.kernels.segments import Array
+from polars_mleval.metrics.confusion_tables import TABLES, Counts, Tables
 from polars_mleval.metrics.definition import Metric, defined
-from polars_mleval.metrics.tables import TABLES, Counts, Tables
 
 # A share is (hits, trials).
 Share: TypeAlias = Callable[[Counts], tuple[Array, Array]]

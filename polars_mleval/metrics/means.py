@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_mleval.inputs.fields import Inputs, Kind
 from polars_mleval.inputs.rows import Rows
-from polars_mleval.inputs.segments import Array, Segments
+from polars_mleval.kernels.segments import Array, Segments
 from polars_mleval.metrics.definition import Reduction
 
 

@@ -9,11 +9,11 @@ from polars_mleval.inputs.errors import MlevalError, listing
 from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.labels import holds
 from polars_mleval.inputs.rows import Rows
-from polars_mleval.inputs.segments import Array, Segments
+from polars_mleval.kernels.segments import Array, Segments
+from polars_mleval.kernels.threads import blocks, threaded
 from polars_mleval.metrics.definition import Metric
 from polars_mleval.metrics.means import MeanLoss, counted
-from polars_mleval.metrics.regression import loss_metric
-from polars_mleval.metrics.threads import blocks, threaded
+from polars_mleval.metrics.values import loss_metric
 
 _EPSILON = sys.float_info.epsilon
 _BLOCK = 1 << 18

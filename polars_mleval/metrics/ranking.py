@@ -9,9 +9,9 @@ import numpy as np
 from polars_mleval.inputs.errors import MlevalError, listing
 from polars_mleval.inputs.options import Label
 from polars_mleval.inputs.rows import Rows
-from polars_mleval.inputs.segments import Array, Segments, tally
+from polars_mleval.kernels.segments import Array, Segments, tally
+from polars_mleval.kernels.sweep import Sweep, prepare_sweep, sweep
 from polars_mleval.metrics.definition import Metric, Reduction, defined
-from polars_mleval.metrics.sweep import Sweep, prepare_sweep, sweep
 
 
 def positive_role(rows: Rows) -> str:
@@ -107,7 +107,7 @@ class RankingReduction(Reduction[Ranking]):
         return Ranking(scope, [sweep(*problem, mass) for problem in _problems(rows, scope)])
 
 
-def beaten(one: Sweep) -> Array:
+def outranked_negatives(one: Sweep) -> Array:
     """For each step, the negatives that its positives outrank, ties counting a half."""
     result = one.neg / 2 - one.fp
     result += one.steps.spread(one.negatives)
@@ -116,7 +116,7 @@ def beaten(one: Sweep) -> Array:
 
 def concordant(one: Sweep) -> Array:
     """The pairs of a positive and a negative that are in the right order."""
-    pairs = beaten(one)
+    pairs = outranked_negatives(one)
     pairs *= one.pos
     return one.steps.sum(pairs)
 

@@ -12,10 +12,10 @@ from polars_mleval.inputs.fields import IntoScores
 from polars_mleval.inputs.options import Average, Label, Options, check_confidence
 from polars_mleval.inputs.partitions import Partitions
 from polars_mleval.inputs.rows import Rows
-from polars_mleval.inputs.segments import Array
 from polars_mleval.inputs.source import FrameT, Result, Source, notes, repeated, stacked
+from polars_mleval.kernels.segments import Array
 from polars_mleval.metrics.ranking import RANKING, averaged, scored_classes
-from polars_mleval.metrics.table import METRICS
+from polars_mleval.metrics.registry import METRICS
 from polars_mleval.queries import score_ranges
 from polars_mleval.queries.results import NO_ROWS, SIZES, WEIGHTED, Inferred, floats, with_inferred
 

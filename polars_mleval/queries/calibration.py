@@ -11,12 +11,12 @@ from polars_mleval.inputs.columns import IntoColumn, IntoColumns
 from polars_mleval.inputs.fields import IntoScores
 from polars_mleval.inputs.options import Label, Options, check_choice, check_confidence
 from polars_mleval.inputs.rows import Rows
-from polars_mleval.inputs.segments import Segments
 from polars_mleval.inputs.source import FrameT, Result, Source
+from polars_mleval.kernels.segments import Segments
+from polars_mleval.kernels.sweep import curve
 from polars_mleval.metrics.calibration import even_bin
 from polars_mleval.metrics.probability import check_probabilities
 from polars_mleval.metrics.ranking import binary_problem
-from polars_mleval.metrics.sweep import curve
 from polars_mleval.queries.results import Inferred, floats, with_inferred
 
 Strategy: TypeAlias = Literal["quantile", "even"]

@@ -16,7 +16,7 @@ from polars_mleval.inputs.options import Average, Label, Options, check_choice
 from polars_mleval.inputs.rows import Rows
 from polars_mleval.inputs.source import FrameT, Result, Source, notes, repeated, stacked
 from polars_mleval.metrics.aggregation import check_average
-from polars_mleval.metrics.table import metric_named
+from polars_mleval.metrics.registry import metric_named
 from polars_mleval.queries.evaluate import NO_BOUND
 from polars_mleval.queries.results import NO_ROWS, SIZES, floats
 

@@ -16,12 +16,12 @@ from polars_mleval.inputs.labels import MAX_DENSE_CLASSES, check_class_count
 from polars_mleval.inputs.numbers import is_text
 from polars_mleval.inputs.options import Average, Label, Options, check_confidence
 from polars_mleval.inputs.rows import Rows
-from polars_mleval.inputs.segments import Array, Segments, tally
 from polars_mleval.inputs.source import Frame, FrameT, Result, Schema, Source, notes, repeated
+from polars_mleval.kernels.segments import Array, Segments, tally
 from polars_mleval.metrics import labels
+from polars_mleval.metrics.confusion_tables import PAIR, TABLES, Counts, Tables, boolean_cells
 from polars_mleval.metrics.means import cell_sums
-from polars_mleval.metrics.table import METRICS
-from polars_mleval.metrics.tables import PAIR, TABLES, Counts, Tables, boolean_cells
+from polars_mleval.metrics.registry import METRICS
 from polars_mleval.queries.results import (
     NO_ROWS,
     SIZES,

@@ -15,11 +15,11 @@ from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import Inputs, IntoScores, Kind
 from polars_mleval.inputs.options import Average, Label, Options
 from polars_mleval.inputs.rows import Rows
-from polars_mleval.inputs.segments import Array
 from polars_mleval.inputs.source import FrameT, Result, Source, notes, repeated, stacked
+from polars_mleval.kernels.segments import Array
 from polars_mleval.metrics.aggregation import check_average
 from polars_mleval.metrics.definition import Metric, defined
-from polars_mleval.metrics.table import metrics_named
+from polars_mleval.metrics.registry import metrics_named
 from polars_mleval.queries.results import NO_ROWS, SIZES, floats
 
 _SCHEMA = {

@@ -6,10 +6,10 @@ import polars as pl
 from polars_mleval.inference.likelihood import least_squares_statistics
 from polars_mleval.inputs.columns import IntoColumn, IntoColumns
 from polars_mleval.inputs.options import Options, check_integer
-from polars_mleval.inputs.segments import Segments
 from polars_mleval.inputs.source import FrameT, Result, Source, notes
+from polars_mleval.kernels.segments import Segments
 from polars_mleval.metrics.means import counted, merged
-from polars_mleval.metrics.table import metrics_named
+from polars_mleval.metrics.registry import metrics_named
 from polars_mleval.queries.results import NO_ROWS, SIZES, floats
 
 _METRICS = metrics_named(["mse", "rmse", "mae", "mape", "bias", "r2"])

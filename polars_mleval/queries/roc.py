@@ -12,13 +12,13 @@ from polars_mleval.inputs.fields import Inputs, IntoScores
 from polars_mleval.inputs.options import Label, Options, check_integer
 from polars_mleval.inputs.partitions import Partitions
 from polars_mleval.inputs.rows import Rows
-from polars_mleval.inputs.segments import Array, Segments
 from polars_mleval.inputs.source import FrameT, Result, Schema, Source, repeated, stacked
+from polars_mleval.kernels.segments import Array, Segments
+from polars_mleval.kernels.sweep import curve
+from polars_mleval.kernels.threads import blocks, threaded
+from polars_mleval.metrics.confusion_tables import Counts
 from polars_mleval.metrics.labels import share
 from polars_mleval.metrics.ranking import binary_problem, positive_role, scored_classes
-from polars_mleval.metrics.sweep import curve
-from polars_mleval.metrics.tables import Counts
-from polars_mleval.metrics.threads import blocks, threaded
 from polars_mleval.queries import score_ranges
 from polars_mleval.queries.results import Inferred, count_columns, floats, with_inferred
 

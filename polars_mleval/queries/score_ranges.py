@@ -13,11 +13,11 @@ from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.labels import holds
 from polars_mleval.inputs.partitions import Partitions
 from polars_mleval.inputs.rows import Rows
-from polars_mleval.inputs.segments import Array, Segments
 from polars_mleval.inputs.source import Frame, Result, Schema, Source, by_group
+from polars_mleval.kernels.segments import Array, Segments
+from polars_mleval.kernels.sweep import sweep
 from polars_mleval.metrics.means import cell_sums, counted
 from polars_mleval.metrics.ranking import positive_role, ranking_scope, scored_classes
-from polars_mleval.metrics.sweep import sweep
 
 _SAMPLED = 10_000
 _SUMS = [field.name for field in fields(Placements)]

@@ -11,10 +11,10 @@ from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import IntoScores
 from polars_mleval.inputs.options import Label, Options, check_choice, check_number
 from polars_mleval.inputs.rows import Rows
-from polars_mleval.inputs.segments import Array, Segments
 from polars_mleval.inputs.source import FrameT, Result, Source, notes
+from polars_mleval.kernels.segments import Array, Segments
+from polars_mleval.metrics.confusion_tables import Counts
 from polars_mleval.metrics.labels import f_score, share
-from polars_mleval.metrics.tables import Counts
 from polars_mleval.queries.results import NO_ROWS, with_inferred
 from polars_mleval.queries.roc import COLUMNS, RATES, curve_points, point_schema
 

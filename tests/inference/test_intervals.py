@@ -9,7 +9,7 @@ from scipy import stats
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import polars_mleval as ml
-from polars_mleval.inference import progress
+from polars_mleval.kernels import progress
 from tests.support import CLASS_SCORES, ROOT, WORKED, close, multiclass, one, same, scored
 
 BOTH = {"predicted": "label", "score": "p"}

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import polars_mleval as ml
-from polars_mleval.metrics.table import METRICS
+from polars_mleval.metrics.registry import METRICS
 from tests.support import CLASS_SCORES, close, expanded, multiclass, one, same, scored, value
 
 COLUMNS = {

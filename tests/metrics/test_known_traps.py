@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import polars_mleval as ml
-from polars_mleval.metrics.table import METRICS
+from polars_mleval.metrics.registry import METRICS
 from tests.support import close, one, value
 
 Y, SCORE = [0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9]

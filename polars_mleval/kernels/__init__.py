@@ -1,0 +1,1 @@
+"""Arithmetic on arrays: segments, sorting, sweeps and threads."""

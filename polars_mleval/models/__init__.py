@@ -1,1 +1,0 @@
-"""Formulas, linear models, learners and cross-validation."""

@@ -1,0 +1,1 @@
+"""Folds, holdouts and checks for leaks."""

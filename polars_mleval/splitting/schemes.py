@@ -1,0 +1,209 @@
+"""Which rows each fit trains on, and which it is tested on."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from fractions import Fraction
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from polars_mleval.inputs import keys
+from polars_mleval.inputs.columns import WIDE_INTEGER, Column, IntoColumn
+from polars_mleval.inputs.errors import MlevalError, shown
+from polars_mleval.inputs.options import check_number
+from polars_mleval.inputs.source import Source
+from polars_mleval.kernels.segments import Array, grouping
+from polars_mleval.splitting.splits import Splitter
+
+Span: TypeAlias = str | timedelta | float
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    repeat: int
+    label: Any
+    test: Array
+    # The rows of its repeat, and those among them to train on; None for all but the test rows.
+    among: Array
+    chosen: Array | None = None
+
+    @cached_property
+    def train(self) -> Array:
+        if self.chosen is not None:
+            return self.chosen
+        return np.delete(self.among, np.searchsorted(self.among, self.test))
+
+    @property
+    def train_size(self) -> int:
+        return len(self.among) - len(self.test) if self.chosen is None else len(self.chosen)
+
+
+@dataclass(frozen=True, eq=False)
+class Scheme:
+    """How to divide any of the rows. Its columns may also be "folds" and "repeat"."""
+
+    splitter: Splitter
+    values: pl.DataFrame
+    gap: Span | None = None
+    window: Span | None = None
+
+    @cached_property
+    def codes(self) -> dict[str, Array]:
+        return self.splitter.codes(self.values)
+
+    def fresh(self, rows: Array, k: int, repeats: int = 1) -> list[Fold]:
+        """k folds of these rows. In time there are k + 1 blocks, as the first only trains."""
+        timed = "time" in self.codes
+        folds = []
+        for repeat in range(repeats):
+            parts = self.splitter.assign(self.codes, rows, np.ones(k + timed), repeat)
+            folds += self._folds(rows, parts, list(range(-timed, k)), repeat)
+        return folds
+
+    def given(self, rows: Array) -> list[Fold]:
+        """The folds that the user's column makes of these rows, within each repeat."""
+        repeats = self.values["repeat"].to_numpy()[rows] if "repeat" in self.values else 0 * rows
+        distinct, sizes = np.unique(repeats, return_counts=True)
+        if len(set(sizes)) > 1:
+            raise MlevalError(
+                "Beside `folds=`, a column 'repeat' is taken for that of `kfold`, but its repeats "
+                "differ in their rows. If it means something else, rename it."
+            )
+        folds = []
+        for repeat in distinct.tolist():
+            own = rows[repeats == repeat]
+            labels = self.values["folds"].gather(own)
+            names = labels.unique().sort().to_list()
+            if len(names) < 2:
+                raise MlevalError(f"`folds=` needs two or more folds, but has only {shown(names)}.")
+            parts = keys.ranks("folds", labels)
+            self._check_groups_whole(own, parts)
+            folds += self._folds(own, parts, names, repeat)
+        return folds
+
+    def inner(self, rows: Array, k: int) -> list[Fold]:
+        """Folds for tuning. Given folds stay whole: they may keep together what `group=` would."""
+        if "folds" in self.values and "time" not in self.codes:
+            if self.values["folds"].gather(rows).n_unique() > 1:
+                return self.given(rows)
+            if "group" not in self.codes:
+                raise MlevalError("Tuning on given folds needs three or more of them, or `group=`.")
+        role = next((role for role in ("time", "group") if role in self.codes), None)
+        available = (
+            len(rows) if role is None else keys.dense(self.codes[role][rows])[1] - (role == "time")
+        )
+        return self.fresh(rows, max(min(k, available), 2 - (role == "time")))
+
+    def _check_groups_whole(self, rows: Array, parts: Array) -> None:
+        if "group" in self.codes and "time" not in self.codes:
+            groups = self.codes["group"][rows]
+            if keys.dense(groups * (parts.max() + 1) + parts)[1] > keys.dense(groups)[1]:
+                name = shown(self.splitter.columns["group"].name)
+                raise MlevalError(f"The given folds divide some groups of {name}. See `leaks`.")
+
+    def _folds(self, rows: Array, parts: Array, labels: list[Any], repeat: int) -> list[Fold]:
+        order, each = grouping(parts, len(labels))
+        tests = np.split(rows[order], each.starts[1:])
+        if "time" not in self.codes:
+            return [
+                Fold(repeat, label, test, rows) for label, test in zip(labels, tests, strict=True)
+            ]
+        first = self.codes["time"][rows].min()
+        folds = [
+            Fold(repeat, label, test, rows, self._before(rows, test, label))
+            for label, test in zip(labels, tests, strict=True)
+            if self.codes["time"][test].min() > first
+        ]
+        if not folds:
+            raise MlevalError("Every fold starts at the earliest time. Make them with `time=`.")
+        return folds
+
+    def _before(self, rows: Array, test: Array, label: Any) -> Array:
+        """The rows that are earlier than all the test rows, and share no group with them."""
+        times = self.values["time"]
+        end = _earlier(times.gather(test).sort().head(1), self.gap)
+        usable = times.gather(rows) < end
+        if self.window is not None:
+            usable &= times.gather(rows) >= _earlier(end, self.window)
+        train = rows[usable.to_numpy()]
+        if "group" in self.codes:
+            train = train[~np.isin(self.codes["group"][train], self.codes["group"][test])]
+        if not len(train):
+            raise MlevalError(
+                f"Fold {label} has no rows to train on: none is early enough, inside the window "
+                "and of another group. Use fewer folds, a smaller `gap` or a larger `window`."
+            )
+        return np.asarray(train)
+
+
+def _earlier(moment: pl.Series, span: Span | None) -> pl.Series:
+    if span is None:
+        return moment
+    if isinstance(span, str):
+        return moment.dt.offset_by(f"-{span}")
+    if moment.dtype.is_integer():
+        # Python's integers neither wrap below 0 nor round nanoseconds since 1970.
+        return pl.Series([math.ceil(moment.item() - Fraction(str(span)))], dtype=WIDE_INTEGER)
+    return moment - span
+
+
+def check_spans(time: Column | None, spans: Mapping[str, Span | None]) -> None:
+    for name, span in spans.items():
+        if span is None:
+            continue
+        if time is None:
+            raise MlevalError(f"`{name}=` is a length of time, and needs `time=`.")
+        if time.dtype.is_numeric():
+            check_number(name, span, 0, closed=True)
+            continue
+        is_dated = time.dtype in (pl.Date, pl.Datetime)
+        if isinstance(span, timedelta):
+            fits = span >= timedelta(0) and (is_dated or time.dtype == pl.Duration)
+        else:
+            fits = is_dated and bool(re.fullmatch(r"(\d+(ns|us|ms|s|m|h|d|w|mo|q|y))+", str(span)))
+        if not fits:
+            raise MlevalError(
+                f"{name}={span!r} does not suit {shown(time.name)}, which is {time.dtype}. Dates "
+                'take a timedelta or text such as "7d" or "1mo".'
+            )
+
+
+def fold_roles(source: Source, folds: IntoColumn | None) -> dict[str, Column]:
+    """The column of given folds, and the `repeat` column that `kfold` puts beside it."""
+    if folds is None:
+        return {}
+    roles = {"folds": source.column(folds, "folds")}
+    if "repeat" in source.schema and source.schema["repeat"].is_integer():
+        roles["repeat"] = source.column("repeat", "repeat")
+    return roles
+
+
+def fold_indices(
+    frame: pl.DataFrame | pl.LazyFrame,
+    folds: IntoColumn = "fold",
+    *,
+    group: IntoColumn | None = None,
+    time: IntoColumn | None = None,
+    gap: Span | None = None,
+    window: Span | None = None,
+) -> list[tuple[Array, Array]]:
+    """The row numbers to train and to test on in each fold, for scikit-learn's `cv=`.
+
+    For folds in time order pass `time` too: each fold then trains on earlier rows only.
+
+    >>> folded = ml.datasets.swiss().mleval.kfold(3)
+    >>> [(len(train), len(test)) for train, test in folded.mleval.fold_indices()]
+    [(31, 16), (31, 16), (32, 15)]
+    """
+    source = Source(frame)
+    splitter = Splitter.of(source, 0, group=group, time=time)
+    check_spans(splitter.columns.get("time"), {"gap": gap, "window": window})
+    columns = {**splitter.columns, **fold_roles(source, folds)}
+    values = source.lazy().select(one.expr.alias(role) for role, one in columns.items()).collect()
+    rows = values.with_row_index("row").drop_nulls()["row"].cast(pl.Int64).to_numpy()
+    return [(fold.train, fold.test) for fold in Scheme(splitter, values, gap, window).given(rows)]

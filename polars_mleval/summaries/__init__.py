@@ -1,1 +1,0 @@
-"""Reports: which queries to run, and what to say about their results."""
