@@ -18,7 +18,7 @@ bench: .venv/test .venv/bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 coverage: .venv/test
-	$(BIN)/python -m benchmarks.coverage $(ARGS)
+	$(BIN)/python -m simulations $(ARGS)
 
 # Each marker file stands for one dependency group of pyproject.toml.
 .venv/test .venv/lint .venv/bench: pyproject.toml | $(BIN)/uv

@@ -1,11 +1,15 @@
 """Print the benchmark tables. Name groups, such as `ranking` or `memory`, to run only those."""
 
 import argparse
+from importlib import import_module
+from pathlib import Path
 
-from benchmarks import main_jobs, memory, wide_jobs
+from benchmarks import memory
 from benchmarks.harness import HEADER, row
 
-groups = {group.__name__: group for group in main_jobs.GROUPS + wide_jobs.GROUPS}
+files = sorted(Path(__file__).parent.glob("*_jobs.py"))
+modules = [import_module(f"benchmarks.{file.stem}") for file in files]
+groups = {group.__name__: group for module in modules for group in module.GROUPS}
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("groups", nargs="*", help=", ".join([*groups, "memory"]))
 parser.add_argument("--match", default="", help="only jobs whose name holds this text")
