@@ -1,5 +1,7 @@
 """`.mleval` on frames and expressions: the package's functions, with the first argument bound."""
 
+import inspect
+from functools import cache
 from importlib import import_module
 from types import MethodType
 from typing import Any
@@ -8,52 +10,40 @@ import polars as pl
 
 from polars_mleval.inputs.errors import suggestion
 
-_FRAME_METHODS = (
-    "auc",
-    "best_threshold",
-    "calibration",
-    "classification_report",
-    "compare",
-    "comparison_report",
-    "confusion",
-    "confusion_matrix",
-    "cross_validate",
-    "evaluate",
-    "fit",
-    "fold_indices",
-    "glm",
-    "holdout",
-    "kfold",
-    "leaks",
-    "lm",
-    "regression",
-    "regression_report",
-    "roc",
-)
-
-
 class _Namespace:
+    # The first parameter of the functions that are methods here.
+    _binds: str
+
     def __init__(self, owner: pl.DataFrame | pl.LazyFrame | pl.Expr) -> None:
         self._owner = owner
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        if name not in (methods := dir(self)):
-            raise AttributeError(f"mleval has no {name!r} here. {self._hint(name, methods)}")
+        if _first_parameter(name) != self._binds:
+            raise AttributeError(f"mleval has no {name!r} here. {self._hint(name)}")
         return MethodType(getattr(import_module("polars_mleval"), name), self._owner)
 
-    def _hint(self, name: str, methods: list[str]) -> str:
-        if name in _FRAME_METHODS:
+    def __dir__(self) -> list[str]:
+        names = import_module("polars_mleval").__all__
+        return [name for name in names if _first_parameter(name) == self._binds]
+
+    def _hint(self, name: str) -> str:
+        if _first_parameter(name) == "frame":
             return f"It is a method of frames: `df.mleval.{name}(...)`."
-        if name in _expression_methods():
+        if _first_parameter(name) == "truth":
             return f"It is an expression: `df.select(pl.col(truth).mleval.{name}(...))`."
-        return suggestion(name, methods)
+        return suggestion(name, dir(self))
 
 
-def _expression_methods() -> list[str]:
-    expressions = import_module("polars_mleval.metrics.expressions")
-    return [name for name in expressions.METRICS if hasattr(expressions, name)]
+@cache
+def _first_parameter(name: str) -> str | None:
+    function = getattr(import_module("polars_mleval"), name, None)
+    if not inspect.isfunction(function):
+        return None
+    first = next(iter(inspect.signature(function).parameters))
+    # A ranking's truth is its relevance.
+    return "truth" if first == "relevance" else first
 
 
 @pl.api.register_dataframe_namespace("mleval")
@@ -61,13 +51,11 @@ def _expression_methods() -> list[str]:
 class FrameNamespace(_Namespace):
     """Queries and summaries: `df.mleval.confusion(...)` is `ml.confusion(df, ...)`."""
 
-    def __dir__(self) -> list[str]:
-        return list(_FRAME_METHODS)
+    _binds = "frame"
 
 
 @pl.api.register_expr_namespace("mleval")
 class ExprNamespace(_Namespace):
     """Metrics of this truth: `pl.col("y").mleval.roc_auc("p")` is `ml.roc_auc("y", "p")`."""
 
-    def __dir__(self) -> list[str]:
-        return _expression_methods()
+    _binds = "truth"
