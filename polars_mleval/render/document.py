@@ -1,11 +1,24 @@
-"""What a summary says, in a form that becomes text or a page. All strings are plain text."""
+"""What a summary says, in a form that becomes text, Markdown, data or a page.
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+All strings are plain text, which each of those forms escapes in its own way.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+import polars as pl
 
 if TYPE_CHECKING:
+    from great_tables import GT
     from matplotlib.figure import Figure
+
+Status = Literal["alarm", "not_run", "clear"]
+STATUS_HEADINGS: dict[Status, str] = {
+    "alarm": "Needs attention",
+    "not_run": "Could not be checked",
+    "clear": "Checked, and no problem found",
+}
 
 
 @dataclass(frozen=True)
@@ -16,8 +29,19 @@ class Headline:
 
 
 @dataclass(frozen=True)
+class Check:
+    """The outcome of one check, as a sentence and as the data that the sentence was made from."""
+
+    status: Status
+    text: str
+    # The title of the section that holds the evidence.
+    section: str | None = None
+    data: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Table:
-    """The first column names the rows."""
+    """The first column names the rows. In a number's cell, "\\n(" starts a paler second line."""
 
     name: str
     labels: Sequence[str]
@@ -31,18 +55,15 @@ class Table:
     shades: Sequence[Sequence[float]] | None = None
     # What the shades mean, which plain text has no use for.
     legend: Sequence[str] = ()
+    # Rows that there is no room for. They are folded away below the table, and never bad news.
+    more_rows: Sequence[Sequence[str]] = ()
+    # The positions in `rows` of those that need attention.
+    flagged: Sequence[int] = ()
+    # A user's own table, which a page shows as it is.
+    styled: "GT | None" = field(default=None, compare=False)
 
-    @property
-    def width(self) -> int:
-        """About how many characters wide it is, once its labels and words have wrapped."""
-
-        def longest(place: int) -> int:
-            lines = [line for row in self.rows for line in row[place].splitlines()]
-            pieces = [word for text in (self.labels[place], *lines) for word in text.split()]
-            unbroken = pieces if place == 0 or place in self.words else pieces + lines
-            return max(map(len, unbroken), default=0)
-
-        return sum(longest(place) + 3 for place in range(len(self.labels)))
+    def holds_numbers(self, place: int) -> bool:
+        return place > 0 and place not in self.words
 
 
 @dataclass(frozen=True)
@@ -60,6 +81,8 @@ class Section:
     tables: Sequence[Table] = ()
     # Called only for a page or its figures, so that printing costs no pass over the rows.
     plots: Callable[[], Sequence[Plot]] = tuple
+    # What the section is about, said before its tables.
+    lead: str = ""
 
 
 @dataclass(frozen=True)
@@ -72,12 +95,26 @@ class Document:
     methods: Sequence[str] = ()
     # The documents that this one joins.
     parts: Sequence["Document"] = ()
+    # Worst first.
+    checks: Sequence[Check] = ()
+    # The numbers behind the tables, unrounded.
+    frames: Mapping[str, pl.DataFrame] = field(default_factory=dict, compare=False)
 
     @property
     def leaves(self) -> list["Document"]:
         found = []
         for part in self.parts:
             # A joined report that is joined again keeps its opening text.
-            found += [replace(part, parts=())] if part.parts and part.findings else []
+            if part.parts and part.findings:
+                found.append(replace(part, parts=()))
             found += part.leaves
         return found or [self]
+
+    @property
+    def grouped_checks(self) -> list[tuple[Status, str, list[Check]]]:
+        """Each status that occurs, with its heading and its checks."""
+        return [
+            (status, heading, checks)
+            for status, heading in STATUS_HEADINGS.items()
+            if (checks := [check for check in self.checks if check.status == status])
+        ]

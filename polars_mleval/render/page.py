@@ -1,5 +1,6 @@
 """A document as HTML that needs no script and no network."""
 
+from dataclasses import replace
 from functools import cache
 from hashlib import sha256
 from importlib.metadata import version
@@ -9,20 +10,30 @@ from great_tables import shared_css
 from jinja2 import Environment, Template
 from markupsafe import Markup
 
-from polars_mleval.render.canvas import as_svg
+from polars_mleval.render.canvas import as_element
 from polars_mleval.render.document import Document, Plot, Table
-from polars_mleval.render.tables import THEME, as_gt
+from polars_mleval.render.numbers import counted
+from polars_mleval.render.tables import THEME, on_page
 from polars_mleval.render.text import as_text
+from polars_mleval.render.widths import column_widths, pieces
 
 _TABLES = ".mleval :is(#gt_shared, .gt_shared)"
+# In ems: what half of the page holds without cramping, and what a phone holds.
+_HALF_PAGE, _PHONE = 38, 32
 
 
 def _table_html(table: Table, identifier: str) -> Markup:
-    return Markup(as_gt(table, identifier).opt_shared_css(theme=THEME).as_raw_html())
+    if table.styled is not None:
+        return Markup(table.styled.with_id(identifier).as_raw_html())
+    return Markup(on_page(table, identifier))
+
+
+def _folded(table: Table) -> Table:
+    return replace(table, rows=table.more_rows, shades=None, flagged=())
 
 
 def _plot_html(plot: Plot, identifier: str) -> Markup:
-    return Markup(as_svg(plot.draw(), identifier))
+    return Markup(as_element(plot.draw(), identifier))
 
 
 @cache
@@ -42,6 +53,11 @@ def _template() -> Template:
             "versions": ", ".join(f"{name} {version(name)}" for name in packages),
             "table_html": _table_html,
             "plot_html": _plot_html,
+            "folded": _folded,
+            "pieces": pieces,
+            "counted": counted,
+            "is_wide": lambda table: sum(column_widths(table, wrapped=False)) > _HALF_PAGE,
+            "scrolls": lambda table: sum(column_widths(table, wrapped=True)) > _PHONE,
         },
     )
 

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import polars as pl
 from great_tables import GT, Theme, loc, style
 
 from polars_mleval.render.document import Table
+from polars_mleval.render.text import on_one_line, visible
+from polars_mleval.render.widths import breakable
 
 THEME = Theme(
     background="#ffffff",
@@ -32,6 +35,9 @@ THEME = Theme(
 )
 # Blue and orange stay apart in every common kind of colour-blindness.
 _RIGHT, _WRONG = (86, 160, 220), (240, 160, 70)
+_FLAGGED = "#fdeedd"
+# Control characters stand for our own markup, since none is left in the text of a cell.
+_MARKUP = {"\x01": "<wbr>", "\x02": '<span class="under">', "\x03": "</span>"}
 
 
 def _column_names(labels: Sequence[str]) -> list[str]:
@@ -48,7 +54,7 @@ def _tint(shade: float) -> str:
     return "#" + "".join(f"{round(255 - (255 - part) * abs(shade) ** 0.7):02x}" for part in colour)
 
 
-def as_gt(table: Table, identifier: str) -> GT:
+def _as_gt(table: Table, identifier: str) -> GT:
     names = _column_names(table.labels)
     frame = pl.DataFrame(table.rows, schema=dict.fromkeys(names, pl.String), orient="row")
     built = (
@@ -60,6 +66,8 @@ def as_gt(table: Table, identifier: str) -> GT:
     )
     if table.spanner is not None:
         built = built.tab_spanner(table.spanner, names[1:], id="spanner")
+    if rows := list(table.flagged):
+        built = built.tab_style(style.fill(_FLAGGED), [loc.body(rows=rows), loc.stub(rows)])
     for row, shades in enumerate(table.shades or ()):
         for name, shade in zip(names[1:], shades, strict=False):
             if shade:
@@ -67,9 +75,36 @@ def as_gt(table: Table, identifier: str) -> GT:
     return built
 
 
+def _marked(cell: str, *, is_number: bool) -> str:
+    if not is_number:
+        return breakable(visible(cell), "\x01")
+    first, separator, second = cell.partition("\n(")
+    return f"{visible(first)} \x02({visible(second)}\x03" if separator else visible(cell)
+
+
+def on_page(table: Table, identifier: str) -> str:
+    """HTML with one row of labels and no line break in a cell, so that it copies as a grid."""
+    marked = replace(
+        table,
+        labels=[_marked(label, is_number=False) for label in table.labels],
+        rows=[
+            [_marked(cell, is_number=table.holds_numbers(at)) for at, cell in enumerate(row)]
+            for row in table.rows
+        ],
+        spanner=None,
+    )
+    html = _as_gt(marked, identifier).opt_shared_css(theme=THEME).as_raw_html()
+    # Each heading has a scope, so the ids that tie cells to headings only make the page larger.
+    html = re.sub("<t[dh] [^>]*>", lambda tag: re.sub(r' (id|headers)="[^"]*"', "", tag[0]), html)
+    return re.sub(r">\s*\n\s*<", "><", html).translate(str.maketrans(_MARKUP))
+
+
 def standalone(table: Table, identifier: str) -> GT:
-    """With the title and the notes that a page sets around it."""
-    built = as_gt(table, identifier).opt_theme(THEME).tab_header(table.name)
+    """With every row, and with the title and the notes that a page sets around it."""
+    if table.styled is not None:
+        return table.styled
+    rows = [list(map(on_one_line, row)) for row in (*table.rows, *table.more_rows)]
+    built = _as_gt(replace(table, rows=rows), identifier).opt_theme(THEME).tab_header(table.name)
     for note in (*table.legend, *table.notes):
         built = built.tab_source_note(note)
     return built

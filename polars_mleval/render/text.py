@@ -1,31 +1,69 @@
 """A document as plain text."""
 
+import re
 import textwrap
 from unicodedata import east_asian_width
 
 from polars_mleval.render.document import Document, Table
+from polars_mleval.render.numbers import counted
 
 _WIDTH = 96
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+# Many consoles and log files have an encoding without these.
+_IN_ASCII = str.maketrans(
+    {
+        "\N{LEFT DOUBLE QUOTATION MARK}": '"',
+        "\N{RIGHT DOUBLE QUOTATION MARK}": '"',
+        "\N{LEFT SINGLE QUOTATION MARK}": "'",
+        "\N{RIGHT SINGLE QUOTATION MARK}": "'",
+        "\N{EN DASH}": "-",
+        "\N{MINUS SIGN}": "-",
+        "\N{MULTIPLICATION SIGN}": "x",
+        "\N{MIDDLE DOT}": "|",
+        "…": "...",
+        "²": "^2",
+        "≥": ">=",
+        "≤": "<=",
+        "±": "+/-",
+    }
+)
 
 
 def as_text(document: Document) -> str:
-    blocks = ["\n".join(filter(None, [_safe(document.title), _safe(document.subtitle)]))]
+    blocks = ["\n".join(filter(None, [_plain(document.title), _plain(document.subtitle)]))]
     blocks.append(_wrapped(" ".join(document.findings)))
+    for _, heading, checks in document.grouped_checks:
+        blocks.append("\n".join([f"{heading}:", *(_wrapped(each.text, "- ") for each in checks)]))
     blocks += map(as_text, document.parts)
-    blocks += [_table(table) for section in document.sections for table in section.tables]
+    for section in document.sections:
+        blocks += [_wrapped(section.lead), *map(_table, section.tables)]
     blocks.append(_wrapped(" ".join(document.methods)))
-    return "\n\n".join(filter(None, blocks))
+    # Only now, since a no-break space holds "p = 0.03" together while lines are wrapped.
+    return "\n\n".join(filter(None, blocks)).replace("\N{NO-BREAK SPACE}", " ")
 
 
-def _safe(text: str) -> str:
+def visible(text: str) -> str:
     """Control characters spelt out, so that a label cannot break a line or steer a terminal."""
-    return "".join(
-        repr(char)[1:-1] if char < " " or "\x7f" <= char <= "\x9f" else char for char in text
+    return _CONTROLS.sub(lambda control: repr(control[0])[1:-1], text)
+
+
+def on_one_line(cell: str) -> str:
+    return visible(cell.replace("\n(", " ("))
+
+
+def _plain(text: str) -> str:
+    return on_one_line(text).translate(_IN_ASCII)
+
+
+def _wrapped(text: str, bullet: str = "") -> str:
+    return textwrap.fill(
+        _plain(text),
+        _WIDTH,
+        initial_indent=bullet,
+        subsequent_indent=" " * len(bullet),
+        break_on_hyphens=False,
+        break_long_words=False,
     )
-
-
-def _wrapped(text: str) -> str:
-    return textwrap.fill(_safe(text), _WIDTH, break_on_hyphens=False, break_long_words=False)
 
 
 def _width(text: str) -> int:
@@ -33,21 +71,21 @@ def _width(text: str) -> int:
 
 
 def _table(table: Table) -> str:
-    numeric = [place > 0 and place not in table.words for place in range(len(table.labels))]
-    rows = [
-        [_safe(cell.replace("\n(", " (")) for cell in row] for row in (table.labels, *table.rows)
-    ]
+    rows = [list(map(_plain, row)) for row in (table.labels, *table.rows)]
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
 
     def line(row: list[str]) -> str:
         cells = []
         for place, (cell, width) in enumerate(zip(row, widths, strict=True)):
             padding = " " * (width - _width(cell))
-            cells.append(padding + cell if numeric[place] else cell + padding)
+            cells.append(padding + cell if table.holds_numbers(place) else cell + padding)
         return "  ".join(cells).rstrip()
 
-    spanner = [] if table.spanner is None else [" " * (widths[0] + 2) + _safe(table.spanner)]
-    name = _safe(table.name)
-    return "\n".join(
-        [name, "-" * _width(name), *spanner, *map(line, rows), *map(_wrapped, table.notes)]
-    )
+    name = _plain(table.name)
+    lines = [name, "-" * _width(name)]
+    if table.spanner is not None:
+        lines.append(" " * (widths[0] + 2) + _plain(table.spanner))
+    lines += map(line, rows)
+    if table.more_rows:
+        lines.append(f"... and {counted(len(table.more_rows), 'more row')}, on the saved page.")
+    return "\n".join([*lines, *map(_wrapped, table.notes)])

@@ -27,10 +27,10 @@ def drawn(kind: str, *arguments: Any, **options: Any) -> Callable[[], Any]:
 
 def extent(source: Source, **values: pl.Expr) -> tuple[float, dict[str, tuple[float, float]]]:
     """The total of "rows", and the least and the greatest finite value of each expression."""
-    finite = {name: pl.when(one.is_finite()).then(one) for name, one in values.items()}
+    finite = {name: pl.when(expr.is_finite()).then(expr) for name, expr in values.items()}
     aggregations = [pl.col("rows").sum()]
-    aggregations += [one.min().alias(f"{name} least") for name, one in finite.items()]
-    aggregations += [one.max().alias(f"{name} most") for name, one in finite.items()]
+    aggregations += [expr.min().alias(f"{name} least") for name, expr in finite.items()]
+    aggregations += [expr.max().alias(f"{name} most") for name, expr in finite.items()]
     found = pl.concat(source.map(lambda frame: frame.select(aggregations).collect())).to_dict()
     ends: dict[str, Any] = {
         name: (found[f"{name} least"].min() or 0.0, found[f"{name} most"].max() or 0.0)
@@ -63,8 +63,12 @@ def cloud(
     axes: tuple[str, str],
     slope: float,
     caption: str,
+    named: pl.DataFrame | None = None,
 ) -> Plot:
-    """Each row as a point, or where they are many, their counts on a grid."""
+    """Each row as a point, or where they are many, their counts on a grid.
+
+    `named` holds the "x", "y" and "label" of a few points to name.
+    """
     n, found = extent(source, x=x, y=y)
     grid = None
     if n <= _MOST_POINTS:
@@ -80,7 +84,7 @@ def cloud(
         for axis, ends in zip(axes, found.values(), strict=True)
     )
     alternative = f"{name}, for {n:,.0f} rows: {', and '.join(ranges)}."
-    return Plot(name, drawn("cloud", points, grid, axes, slope), caption, alternative)
+    return Plot(name, drawn("cloud", points, grid, axes, slope, named), caption, alternative)
 
 
 def normal_quantiles(source: Source, values: pl.Expr, axis: str) -> list[Plot]:

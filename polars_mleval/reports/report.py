@@ -23,7 +23,7 @@ class Report(Summary):
     frames: Mapping[str, pl.DataFrame] = field(default_factory=dict)
 
     def _describe(self) -> Document:
-        return self._document
+        return replace(self._document, frames=self.frames)
 
 
 Part = Summary | pl.DataFrame | pl.LazyFrame | str

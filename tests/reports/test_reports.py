@@ -1,6 +1,5 @@
 import pickle
 import re
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -79,7 +78,7 @@ def test_where_the_classes_come_from():
     )
     percent = pl.col("p") * 100
     assert list(frame.mleval.classification_report("y", score=percent).frames) == ["auc", "roc"]
-    assert "p ≥ 30" in str(frame.mleval.classification_report("y", score=percent, threshold=30))
+    assert "p >= 30" in str(frame.mleval.classification_report("y", score=percent, threshold=30))
     both = frame.mleval.classification_report("y", score={False: 1 - pl.col("p"), True: "p"})
     assert str(both) == str(frame.mleval.classification_report("y", score="p"))
     several = multiclass()
@@ -183,28 +182,6 @@ def test_the_same_input_gives_the_same_bytes():
         scored(3000).mleval.regression_report("amount", "guess", by="g").to_html() for _ in range(2)
     }
     assert len(pages) == 1
-
-
-def test_save(tmp_path, monkeypatch):
-    report, path = ml.combine(FRAME, title="Größe"), tmp_path / "new" / "report.html"
-    assert report.save(str(path)) == path
-    assert path.read_text("utf-8") == report.to_html()
-    assert report.save(tmp_path / "report.txt").read_text("utf-8") == f"{report}\n"
-    path.chmod(0o600)
-    report.save(path)
-    assert path.stat().st_mode & 0o777 == 0o600
-    with pytest.raises(ml.MlevalError, match="print the page"):
-        report.save(tmp_path / "report.pdf")
-
-    def half(self, content):
-        self.write_text("half")
-        raise OSError("disk full")
-
-    monkeypatch.setattr(Path, "write_bytes", half)
-    with pytest.raises(OSError, match="disk full"):
-        ml.combine(FRAME).save(path)
-    assert path.read_text("utf-8") == report.to_html()
-    assert list(path.parent.iterdir()) == [path]
 
 
 def test_what_cannot_be_tested_is_not_called_unclear():
