@@ -4,10 +4,13 @@ What a seed gives must never change, so all that decides here is integer arithme
 division, which every machine rounds alike.
 """
 
+from typing import Any
+
 import numpy as np
 
-from polars_mleval.kernels.segments import Array, grouping
-from polars_mleval.splitting.shuffling import random_order
+from polars_mleval.kernels.segments import Array, Segments
+from polars_mleval.kernels.threads import blocks, threaded
+from polars_mleval.splitting.shuffling import BLOCK, random_order, stratified_order
 
 # Beyond this many groups, the middle-sized ones are tied into bundles, which keeps balancing quick.
 _UNITS = 200
@@ -26,29 +29,42 @@ def part_sizes(n: int, shares: Array) -> Array:
     return np.asarray(sizes)
 
 
-def by_rows(strata: Array, keys: Array | None, shares: Array) -> Array:
-    """Each stratum divided as the whole is: at random, or without `keys` in the rows' order."""
-    n = len(strata)
-    order = np.arange(n) if keys is None else random_order(keys)
-    if strata.any():
-        order = order[grouping(strata[order], strata.max() + 1)[0]]
-    dealt = _deal(n, shares)
-    if keys is None:
-        dealt = np.sort(strata[order] * len(shares) + dealt) % len(shares)
-    parts = np.empty(n, np.int64)
-    parts[order] = dealt
+def part_type(shares: Array) -> np.dtype[Any]:
+    """The smallest type that holds each part's number, and -1 for no part."""
+    return np.min_scalar_type(-len(shares))
+
+
+def by_rows(strata: Array | None, rows: Array | range, state: int | None, shares: Array) -> Array:
+    """Each stratum divided as the whole is: at random, or without `state` in the rows' order."""
+    dealt = _deal(len(rows), shares)
+    order = stratified_order(strata, rows, state)
+    if state is None:
+        sizes = [len(rows)] if strata is None else np.bincount(strata)
+        for start, stop in Segments.of_sizes(sizes).bounds():
+            dealt[start:stop].sort(kind="stable")
+    parts = np.empty_like(dealt)
+
+    def place(block: slice) -> None:
+        parts[order[block]] = dealt[block]
+
+    list(threaded(place, blocks(len(rows), 16 * BLOCK)))
     return parts
 
 
 def _deal(n: int, shares: Array) -> Array:
     """A sequence of parts in which every stretch holds each part's share, nearly to the row."""
     if (shares == shares[0]).all():
-        return np.arange(n) % len(shares)
-    dealt, free = np.zeros(n, np.int64), np.arange(n)
-    for part, size in reversed(list(enumerate(part_sizes(n, shares)))[1:]):
-        places = (2 * np.arange(size) + 1) * len(free) // (2 * size)
-        dealt[free[places]] = part
-        free = np.delete(free, places)
+        return np.tile(np.arange(len(shares), dtype=part_type(shares)), n // len(shares) + 1)[:n]
+    sizes = part_sizes(n, shares).tolist()
+    dealt = np.zeros(sizes[0], part_type(shares))
+    # Each part is spread evenly among the parts before it.
+    for part, size in enumerate(sizes[1:], 1):
+        earlier, dealt = dealt, np.zeros(len(dealt) + size, dealt.dtype)
+        for block in blocks(size, BLOCK):
+            odd = np.arange(2 * block.start + 1, 2 * block.stop, 2)
+            dealt[odd * len(dealt) // (2 * size)] = part
+        if part > 1:
+            dealt[dealt == 0] = earlier
     return dealt
 
 
@@ -80,14 +96,22 @@ def by_time(times: Array, shares: Array) -> Array:
             )
         if cuts == previous:
             break
-    return np.repeat(np.arange(count), np.diff(cuts))[times]
+    return np.repeat(np.arange(count, dtype=part_type(shares)), np.diff(cuts))[times]
 
 
-def by_groups(groups: Array, strata: Array, keys: Array, shares: Array) -> Array:
-    """Whole groups, placed so that parts are even in each stratum and overall. One key a group."""
-    unit = _units(groups, strata, keys, max(_UNITS, 2 * len(shares)))
-    count, width = int(unit.max()) + 1, int(strata.max()) + 1
-    rows = np.bincount(unit[groups] * width + strata, minlength=count * width).reshape(-1, width)
+def by_groups(groups: Array, strata: Array | None, keys: Array, shares: Array) -> Array:
+    """Whole groups, each with a random key, in parts that are even in each stratum and overall."""
+    group_sizes = np.bincount(groups)
+    leaning = np.zeros(len(keys)) if strata is None else np.bincount(groups, strata) / group_sizes
+    unit = _units(group_sizes, leaning, keys, max(_UNITS, 2 * len(shares)))
+    count = int(unit.max()) + 1
+    if strata is None:
+        rows = np.bincount(unit, group_sizes).astype(np.int64)[:, None]
+    else:
+        width = int(strata.max()) + 1
+        cells = (unit * width)[groups]
+        cells += strata
+        rows = np.bincount(cells, minlength=count * width).reshape(-1, width)
     sizes = np.column_stack([rows, rows.sum(axis=1)])
     # A row of a rare stratum matters more, in proportion.
     weights = len(groups) // sizes.sum(axis=0)
@@ -95,20 +119,19 @@ def by_groups(groups: Array, strata: Array, keys: Array, shares: Array) -> Array
     priority = sizes[:, -1] * (256 + (keys[:count] >> np.uint64(55)).astype(np.int64))
     shuffled = random_order(keys[:count])
     order = shuffled[np.argsort(-priority[shuffled], kind="stable")]
-    parts = np.empty(count, np.int64)
+    parts = np.empty(count, part_type(shares))
     parts[order] = _exchanged(sizes[order], _greedy(sizes[order], weights, shares), weights, shares)
     return parts[unit][groups]
 
 
-def _units(groups: Array, strata: Array, keys: Array, spare: int) -> Array:
+def _units(sizes: Array, leaning: Array, keys: Array, spare: int) -> Array:
     """Each group's unit: the largest and a random few alone, and the others in like bundles."""
     if len(keys) <= 3 * spare:
         return np.arange(len(keys))
-    sizes, order = np.bincount(groups), random_order(keys)
+    order = random_order(keys)
     largest = order[np.argsort(-sizes[order], kind="stable")[:spare]]
     others = order[~np.isin(order, largest)]
     alone, bundled = np.concatenate([largest, others[:spare]]), others[spare:]
-    leaning = np.bincount(groups, strata) / sizes
     bundled = bundled[np.lexsort((sizes[bundled], leaning[bundled]))]
     unit = np.empty(len(keys), np.int64)
     unit[alone] = np.arange(len(alone))

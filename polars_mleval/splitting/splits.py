@@ -1,135 +1,162 @@
 """Folds and hold-out sets, as a column beside the user's own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from polars_mleval.inputs import keys, labels
-from polars_mleval.inputs.columns import Column, IntoColumn, IntoColumns, content_order
+from polars_mleval.docstrings import with_shared_parameters
+from polars_mleval.inputs.columns import IntoColumn, IntoColumns
 from polars_mleval.inputs.errors import MlevalError, shown
-from polars_mleval.inputs.fields import key_field
-from polars_mleval.inputs.numbers import is_text
-from polars_mleval.inputs.options import check_integer, check_number, check_seed
-from polars_mleval.inputs.source import FrameT, Source, by_group
+from polars_mleval.inputs.options import check_number
+from polars_mleval.inputs.source import FrameT, Source
 from polars_mleval.kernels.segments import Array
-from polars_mleval.splitting import assignment
-from polars_mleval.splitting.shuffling import splitmix64, stream
+from polars_mleval.splitting.plans import CONTENT_ORDER, is_ranked_by_content, kept
+from polars_mleval.splitting.splitter import Splitter, check_folds
+from polars_mleval.splitting.stability import OWN_COLUMN, is_stable
 
 SPLITS = pl.Enum(["train", "validation", "test"])
 
-# A number with more distinct values than this is a measurement, and is stratified by deciles.
-_MOST_NUMERIC_CLASSES = 20
-_MOST_FOLDS = 1_000_000
-_MOST_GROUPED_FOLDS = 10_000
+
+@with_shared_parameters
+def kfold(
+    frame: FrameT,
+    k: int = 10,
+    *,
+    stratify: IntoColumn | None = None,
+    group: IntoColumn | None = None,
+    time: IntoColumn | None = None,
+    id: IntoColumns = None,
+    repeats: int = 1,
+    shuffle: bool = True,
+    seed: int = 0,
+    by: IntoColumns = None,
+    name: str = "fold",
+) -> FrameT:
+    """Give each row a fold for cross-validation.
+
+    There are exactly `k` folds, as even as the constraints allow. A seed gives the same folds in
+    every version, and all collects of a lazy result agree with each other.
+
+    Parameters
+    ----------
+    frame
+        Shared; see `help(ml)`.
+    k : int, default 10
+        The number of folds.
+    stratify : str or Expr, optional
+        Give each fold the same mix of this column's classes. A number or a date with over 20
+        distinct values is stratified by its deciles.
+    group : str or Expr, optional
+        Keep the rows that share this key, such as a customer, in one fold.
+    time : str or Expr, optional
+        Make the folds consecutive in this column, without dividing a timestamp. It cannot go with
+        `stratify` or `group`.
+    id : str, Expr or a list of them, optional
+        Decide each row's fold from this key and the seed alone, so that the row keeps its fold
+        when other rows are added, removed or reordered. Rows that share a key share a fold. The
+        folds' sizes are then approximate. It cannot go with `stratify`, `group`, `time` or `by`.
+    repeats : int, default 1
+        Make this many different sets of folds. The rows appear once for each.
+    shuffle : bool, default True
+        If False, the folds follow the order of the rows.
+    seed
+        Shared; see `help(ml)`.
+    by : str, Expr or a list of them, optional
+        Give each group of these keys `k` folds of its own.
+    name : str, default "fold"
+        The name of the new column.
+
+    Returns
+    -------
+    DataFrame or LazyFrame
+        The frame's rows and columns, and `fold`, from 0 to `k - 1`. It is null where `stratify`,
+        `group`, `time` or `id` is null. With `repeats`, there is also a column `repeat`.
+
+    Examples
+    --------
+    >>> folded = ml.datasets.pima().mleval.kfold(5, stratify="diabetes")
+    >>> folded.group_by("fold").agg((pl.col("diabetes") == "pos").sum())["diabetes"].to_list()
+    [26, 26, 26, 26, 26]
+    """
+    check_folds(k, repeats, shuffled=shuffle and time is None)
+    source = Source(frame, by)
+    _check_new(source, [name, "repeat"] if repeats > 1 else [name])
+    splitter = Splitter.of(source, seed, shuffle, stratify=stratify, group=group, time=time, id=id)
+    split = _Split(splitter, _inputs(source, splitter), np.ones(k), name, repeats=repeats)
+    return split.added_to(frame)
 
 
-@dataclass(frozen=True, eq=False)
-class Splitter:
-    """The columns that constrain a split, by role: "stratify", "group" and "time"."""
+@with_shared_parameters
+def holdout(
+    frame: FrameT,
+    test: float = 0.2,
+    *,
+    validation: float = 0.0,
+    stratify: IntoColumn | None = None,
+    group: IntoColumn | None = None,
+    time: IntoColumn | None = None,
+    id: IntoColumns = None,
+    seed: int = 0,
+    by: IntoColumns = None,
+    name: str = "split",
+) -> FrameT:
+    """Mark each row as train, validation or test.
 
-    columns: Mapping[str, Column]
-    seed: int
-    shuffle: bool = True
+    A seed gives the same split in every version, and all collects of a lazy result agree with
+    each other.
 
-    @classmethod
-    def of(
-        cls, source: Source, seed: int, shuffle: bool = True, **roles: IntoColumn | None
-    ) -> "Splitter":
-        check_seed(seed)
-        given = {role: one for role, one in roles.items() if one is not None}
-        columns = {role: key_field(source.column(one, role)).column for role, one in given.items()}
-        if "time" in columns:
-            keys.check_time(columns["time"])
-        return cls(columns, seed, shuffle)
+    Parameters
+    ----------
+    frame
+        Shared; see `help(ml)`.
+    test : float, default 0.2
+        The share of the rows to test on.
+    validation : float, default 0
+        The share of the rows to set aside for tuning.
+    stratify : str or Expr, optional
+        Give each part the same mix of this column's classes. A number or a date with over 20
+        distinct values is stratified by its deciles.
+    group : str or Expr, optional
+        Keep the rows that share this key, such as a customer, in one part.
+    time : str or Expr, optional
+        Train on the earliest rows and test on the latest, without dividing a timestamp. It cannot
+        go with `stratify` or `group`.
+    id : str, Expr or a list of them, optional
+        Decide each row's part from this key and the seed alone, so that the row keeps its part
+        when other rows are added, removed or reordered. Rows that share a key share a part. The
+        shares are then approximate. It cannot go with `stratify`, `group`, `time` or `by`. To
+        divide the training rows again by the same key, pass another `seed`.
+    seed
+        Shared; see `help(ml)`.
+    by : str, Expr or a list of them, optional
+        Split each group of these keys on its own.
+    name : str, default "split"
+        The name of the new column.
 
-    def codes(self, values: Mapping[str, pl.Series] | pl.DataFrame) -> dict[str, Array]:
-        """Each role's values as integers; -1 for a null."""
-        encoders = {"stratify": _strata, "group": keys.identities, "time": keys.ranks}
-        return {role: encoders[role](one.name, values[role]) for role, one in self.columns.items()}
+    Returns
+    -------
+    DataFrame or LazyFrame
+        The frame's rows and columns, and `split`, an Enum of "train", "validation" and "test". It
+        is null where `stratify`, `group`, `time` or `id` is null.
 
-    def assign(
-        self,
-        codes: Mapping[str, Array],
-        rows: Array,
-        shares: Array,
-        repeat: int = 0,
-        where: str = "",
-    ) -> Array:
-        """The part of each of these rows, none of which has a null code."""
-        state = stream(self.seed, repeat)
-        own = {role: keys.dense(values[rows]) for role, values in codes.items()}
-        role = next((role for role in ("time", "group") if role in own), None)
-        available = len(rows) if role is None else own[role][1]
-        if available < len(shares):
-            things = (
-                "rows" if role is None else f"distinct values of {shown(self.columns[role].name)}"
-            )
-            raise MlevalError(
-                f"{len(shares):,} parts need at least as many {things}, but there are "
-                f"{available:,}{where}. Ask for fewer."
-            )
-        if role == "time":
-            return assignment.by_time(own["time"][0], shares)
-        strata = own["stratify"][0] if "stratify" in own else np.zeros(len(rows), np.int64)
-        if role is None:
-            return assignment.by_rows(
-                strata, splitmix64(state, rows) if self.shuffle else None, shares
-            )
-        if len(shares) > _MOST_GROUPED_FOLDS:
-            raise MlevalError(f"The limit with `group=` is {_MOST_GROUPED_FOLDS:,} folds.")
-        group_keys = splitmix64(state if self.shuffle else 0, np.arange(available))
-        return assignment.by_groups(own["group"][0], strata, group_keys, shares)
-
-    def column(self, source: Source, shares: Array, repeat: int = 0) -> pl.Expr:
-        """Each row's part, within its `by` group; null where a constraining column is."""
-        if "time" in self.columns and len(self.columns) > 1:
-            raise MlevalError(
-                "`time=` fixes each row's part, so it cannot go with `stratify=` or `group=`. "
-                "`cross_validate` takes `time=` with `group=`, and `leaks` finds shared groups."
-            )
-        names = ["row", *source.keys, *self.columns]
-
-        def parts_of(columns: Sequence[pl.Series]) -> pl.Series:
-            frame = pl.DataFrame(dict(zip(names, columns, strict=True)))
-            codes, parts = self.codes(frame), np.full(len(frame), -1)
-            known = np.logical_and.reduce([parts < 0, *(one >= 0 for one in codes.values())])
-            ordered, groups = by_group(frame.filter(known), list(source.keys))
-            rows = ordered["row"].to_numpy()
-            for start, stop in groups.bounds() if len(frame) else []:
-                key = ordered.row(start)[1 : 1 + len(source.keys)] if source.keys else None
-                own = np.sort(rows[start:stop]) if source.keys else rows
-                where = "" if key is None else f" in the group {shown(key)}"
-                parts[own] = self.assign(codes, own, shares, repeat, where)
-            return pl.Series(parts).set(pl.Series(~known), None)
-
-        exprs = [*source.key_exprs(), *(one.expr.alias(role) for role, one in self.columns.items())]
-        by_position = self.shuffle and not {"group", "time"} & set(self.columns)
-        # Otherwise a row could be trained on in one collect, and tested on in the next.
-        order = content_order(source.frame) if by_position else None
-        if order is not None:
-            exprs = [one.gather(order) for one in exprs]
-        parts = pl.map_batches([pl.int_range(pl.len()), *exprs], parts_of, pl.Int64)
-        return parts if order is None else parts.gather(order.arg_sort())
-
-
-def _strata(name: str, values: pl.Series) -> Array:
-    if is_text(values.dtype):
-        seen = labels.distinct_labels(name, values)
-        declared = labels.declared_labels([values.dtype])
-        labels.check_spelling(shown(name), seen, declared)
-        values = values.cast(pl.String)
-    codes = keys.ranks(name, values)
-    distinct = int(codes.max(initial=-1)) + 1
-    if distinct > _MOST_NUMERIC_CLASSES and (
-        values.dtype.is_numeric() or values.dtype.is_temporal()
-    ):
-        counts = np.bincount(codes[codes >= 0])
-        deciles = (2 * np.cumsum(counts) - counts) * 5 // counts.sum()
-        return np.append(deciles, -1)[codes]
-    labels.check_class_count(name, distinct, labels.MAX_DENSE_CLASSES)
-    return codes
+    Examples
+    --------
+    >>> ml.datasets.swiss().mleval.holdout(0.25)["split"].value_counts().sort("split").rows()
+    [('train', 35), ('test', 12)]
+    """
+    check_number("test", test, 0, 1)
+    check_number("validation", validation, 0, 1, closed=True)
+    if test + validation >= 1:
+        raise MlevalError(f"test={test} and validation={validation} leave no rows to train on.")
+    source = Source(frame, by)
+    _check_new(source, [name])
+    splitter = Splitter.of(
+        source, seed, is_holdout=True, stratify=stratify, group=group, time=time, id=id
+    )
+    shares = np.array([1 - test - validation, validation, test])
+    return _Split(splitter, _inputs(source, splitter), shares[shares > 0], name).added_to(frame)
 
 
 def _check_new(source: Source, names: Sequence[str]) -> None:
@@ -140,80 +167,83 @@ def _check_new(source: Source, names: Sequence[str]) -> None:
             )
 
 
-def check_folds(k: int, repeats: int, *, shuffled: bool) -> None:
-    check_integer("k", k, 2, _MOST_FOLDS)
-    check_integer("repeats", repeats, 1, 1000)
-    if repeats > 1 and not shuffled:
-        raise MlevalError("Repeats would be identical with `time=` or `shuffle=False`.")
-
-
-def kfold(
-    frame: FrameT,
-    k: int = 10,
-    *,
-    stratify: IntoColumn | None = None,
-    group: IntoColumn | None = None,
-    time: IntoColumn | None = None,
-    repeats: int = 1,
-    shuffle: bool = True,
-    seed: int = 0,
-    by: IntoColumns = None,
-    name: str = "fold",
-) -> FrameT:
-    """The frame with a `fold` from 0 to k - 1: exactly k folds, as even as the constraints allow.
-
-    `stratify` gives each fold the same mix of classes, or of a number's deciles. `group` keeps
-    rows together. `time` makes the folds consecutive, without splitting a timestamp. A null in
-    one of these gives a null fold. With `repeats`, the rows appear again for each `repeat`; with
-    `by`, each group has k folds of its own. A seed gives the same folds in every version.
-
-    >>> folded = ml.datasets.pima().mleval.kfold(5, stratify="diabetes")
-    >>> folded.group_by("fold").agg((pl.col("diabetes") == "pos").sum())["diabetes"].to_list()
-    [26, 26, 26, 26, 26]
-    """
-    check_folds(k, repeats, shuffled=shuffle and time is None)
-    source = Source(frame, by)
-    _check_new(source, [name, "repeat"] if repeats > 1 else [name])
-    splitter = Splitter.of(source, seed, shuffle, stratify=stratify, group=group, time=time)
-    shares = np.ones(k)
-    if repeats == 1:
-        return frame.with_columns(splitter.column(source, shares).alias(name))
-    return pl.concat(
-        frame.with_columns(
-            splitter.column(source, shares, repeat).alias(name), repeat=pl.lit(repeat, pl.Int64)
+def _inputs(source: Source, splitter: Splitter) -> dict[str, pl.Expr]:
+    """What a split reads, by role, with the keys of `by` under names of their own."""
+    roles = {role: column.expr for role, column in splitter.columns.items()}
+    if "time" in roles and len(roles) > 1:
+        raise MlevalError(
+            "`time=` fixes each row's part, so it cannot go with `stratify=` or `group=`. "
+            "`cross_validate` takes `time=` with `group=`, and `leaks` finds shared groups."
         )
-        for repeat in range(repeats)
-    )
+    if "id" in roles:
+        return roles
+    # One bit per row tells how many rows there are, where no column is needed.
+    rows = pl.repeat(False, pl.len())
+    return {"rows": rows, **roles, **dict(zip(source.keys, source.key_exprs(), strict=True))}
 
 
-def holdout(
-    frame: FrameT,
-    test: float = 0.2,
-    *,
-    validation: float = 0.0,
-    stratify: IntoColumn | None = None,
-    group: IntoColumn | None = None,
-    time: IntoColumn | None = None,
-    seed: int = 0,
-    by: IntoColumns = None,
-    name: str = "split",
-) -> FrameT:
-    """The frame with a `split`, an Enum of train, validation and test.
+@dataclass(frozen=True, eq=False)
+class _Split:
+    splitter: Splitter
+    inputs: dict[str, pl.Expr]
+    shares: Array
+    name: str
+    repeats: int = 1
 
-    `test` and `validation` are shares of the rows. `stratify`, `group`, `time` and `by` work as
-    in `kfold`; with `time`, training is earliest and the test set latest.
+    @property
+    def dtype(self) -> pl.DataType:
+        return SPLITS if self.splitter.is_holdout else pl.Int64()
 
-    >>> ml.datasets.swiss().mleval.holdout(0.25)["split"].value_counts().sort("split").rows()
-    [('train', 35), ('test', 12)]
-    """
-    check_number("test", test, 0, 1)
-    check_number("validation", validation, 0, 1, closed=True)
-    if test + validation >= 1:
-        raise MlevalError(f"test={test} and validation={validation} leave no rows to train on.")
-    source = Source(frame, by)
-    _check_new(source, [name])
-    splitter = Splitter.of(source, seed, stratify=stratify, group=group, time=time)
-    shares = np.array([1 - test - validation, validation, test])
-    names = pl.Series(SPLITS.categories, dtype=SPLITS).filter(shares > 0)
-    part = splitter.column(source, shares[shares > 0])
-    return frame.with_columns(pl.lit(names).gather(part).alias(name))
+    def added_to(self, frame: FrameT) -> FrameT:
+        if isinstance(frame, pl.DataFrame):
+            return self._eager(frame)
+        by_content = self.splitter.is_random_by_row and is_ranked_by_content(frame)
+        lazy = self._lazy(frame)
+        if not by_content and is_stable(frame.select(**self.inputs), in_order=not self._is_by_id):
+            return lazy
+        # Otherwise a row could be trained on in one collect, and tested on in the next.
+        return kept(frame, lambda rows: self._eager(rows, by_content), lazy.collect_schema())
+
+    @property
+    def _is_by_id(self) -> bool:
+        return "id" in self.inputs
+
+    def _eager(self, frame: pl.DataFrame, by_content: bool = False) -> pl.DataFrame:
+        values = frame.select(**self.inputs)
+        order = frame.select(CONTENT_ORDER).to_series() if by_content else None
+        if order is not None:
+            values = values[order]
+
+        def with_parts(repeat: int) -> pl.DataFrame:
+            parts = self._parts(values, repeat).alias(self.name)
+            return frame.with_columns(parts if order is None else parts.gather(order.arg_sort()))
+
+        return self._repeated(with_parts)
+
+    def _lazy(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        def with_parts(repeat: int) -> pl.LazyFrame:
+            def parts_of(columns: Sequence[pl.Series]) -> pl.Series:
+                values = pl.DataFrame(dict(zip(self.inputs, columns, strict=True)))
+                return self._parts(values, repeat)
+
+            inputs = list(self.inputs.values())
+            parts = pl.map_batches(inputs, parts_of, self.dtype, is_elementwise=self._is_by_id)
+            return frame.with_columns(parts.alias(OWN_COLUMN)).rename({OWN_COLUMN: self.name})
+
+        return self._repeated(with_parts)
+
+    def _repeated(self, with_parts: Callable[[int], FrameT]) -> FrameT:
+        if self.repeats == 1:
+            return with_parts(0)
+        return pl.concat(
+            with_parts(repeat).with_columns(repeat=pl.lit(repeat, pl.Int64))
+            for repeat in range(self.repeats)
+        )
+
+    def _parts(self, values: pl.DataFrame, repeat: int) -> pl.Series:
+        by = [name for name in self.inputs if name != "rows" and name not in self.splitter.columns]
+        parts = self.splitter.parts(values, by, self.shares, repeat)
+        if not self.splitter.is_holdout:
+            return parts.cast(pl.Int64)
+        has_validation = len(self.shares) == 3
+        return (parts if has_validation else parts * 2).cast(pl.UInt8).cat.to(SPLITS)
