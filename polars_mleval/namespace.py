@@ -10,6 +10,7 @@ import polars as pl
 
 from polars_mleval.inputs.errors import suggestion
 
+
 class _Namespace:
     # The first parameter of the functions that are methods here.
     _binds: str

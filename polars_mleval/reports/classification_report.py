@@ -135,7 +135,9 @@ def classification_report(
     ]
     subtitle = scored.subtitle(first["n"], None if averaged else first["class"])
     findings = sentences if first["n"] else ["There are no rows to score."]
-    return Report(Document(title, subtitle, headlines[:4], findings, sections, methods), frames)
+    return Report(
+        Document(title, subtitle, headlines[:4], findings, sections, methods, frames=frames)
+    )
 
 
 def _columns(

@@ -144,7 +144,9 @@ def comparison_report(
         one.headline(confidence, f"{chosen.label}: {name}") for name, one in estimates.items()
     ]
     subtitle = scored.subtitle(first["n"], positive)
-    return Report(Document(title, subtitle, headlines[:4], findings, sections, methods), frames)
+    return Report(
+        Document(title, subtitle, headlines[:4], findings, sections, methods, frames=frames)
+    )
 
 
 def _curves(

@@ -60,8 +60,13 @@ def regression_report(
     methods = scored.methods(row["n"], row["n_missing"])
     if row["mse"] is None:
         return Report(
-            Document(title, subtitle, findings=["There are no rows to score."], methods=methods),
-            frames,
+            Document(
+                title,
+                subtitle,
+                findings=["There are no rows to score."],
+                methods=methods,
+                frames=frames,
+            )
         )
     estimates = from_columns(row, _METRICS)
     if scored.can_evaluate:
@@ -94,7 +99,7 @@ def regression_report(
         sections, findings = [*sections, segments.section], findings + segments.findings
         methods, frames["segments"] = methods + segments.methods, segments.frame
     headlines = [estimates[name].headline(confidence) for name in _METRICS[:4]]
-    return Report(Document(title, subtitle, headlines, findings, sections, methods), frames)
+    return Report(Document(title, subtitle, headlines, findings, sections, methods, frames=frames))
 
 
 def _sentences(estimates: Mapping[str, Estimate], confidence: float) -> list[str]:

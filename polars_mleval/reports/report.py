@@ -1,40 +1,66 @@
 """A finished report, and the joining of several."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, TypeAlias
 
 import polars as pl
 
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.render import numbers
-from polars_mleval.render.document import Document, Section, Table
+from polars_mleval.render.document import Document, Plot, Section
 from polars_mleval.render.summary import Summary
+from polars_mleval.reports.frame_tables import MOST_ROWS, frame_table, styled_table
 
-_MOST_ROWS = 50
-_MOST_COLUMNS = 8
-_LONGEST_CELL = 300
+if TYPE_CHECKING:
+    from great_tables import GT
+    from matplotlib.figure import Figure
+
+Part: TypeAlias = "Summary | pl.DataFrame | pl.LazyFrame | str | Figure | GT"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report(Summary):
-    """Print it, show it in a notebook, or `save` it. `frames` holds its numbers."""
+    """A report to print, to show in a notebook, or to `save`.
+
+    Examples
+    --------
+    >>> scored = ml.datasets.pima_predictions()
+    >>> report = scored.mleval.classification_report("observed", "predicted", positive="pos")
+    >>> report.frames["confusion"]["tp"].item()
+    16
+    """
 
     _document: Document
-    frames: Mapping[str, pl.DataFrame] = field(default_factory=dict)
 
     def _describe(self) -> Document:
-        return replace(self._document, frames=self.frames)
+        return self._document
+
+    @property
+    def frames(self) -> Mapping[str, pl.DataFrame]:
+        """The unrounded numbers behind the tables, as frames by name."""
+        return self._document.frames
 
 
-Part = Summary | pl.DataFrame | pl.LazyFrame | str
+def combine(*parts: "Part | tuple[str, Part]", title: str = "Report") -> Report:
+    """Join summaries, frames, figures, tables and text into one report with contents.
 
+    Parameters
+    ----------
+    *parts : summary, DataFrame, LazyFrame, Figure, GT, str, or (heading, part)
+        The parts, in order. Pass `(heading, part)` to give a part a heading of your own. Text
+        without a heading stands under the title. The results of `leaderboard`, `drift` and
+        `importance` get a sentence and a plot. Any other frame becomes a table of its first
+        1,000 rows.
+    title : str, default "Report"
+        The title of the page.
 
-def combine(*parts: Part | tuple[str, Part], title: str = "Report") -> Report:
-    """One report, with a table of contents, from summaries, plain frames and text.
+    Returns
+    -------
+    Report
 
-    To give a part a heading of your own, pass it as `(heading, part)`. Text without a heading
-    stands under the title.
-
+    Examples
+    --------
     >>> swiss = ml.datasets.swiss()
     >>> report = ml.combine(("Data", swiss), swiss.mleval.lm("Fertility ~ Education"))
     >>> list(report.tables)[:2]
@@ -45,47 +71,45 @@ def combine(*parts: Part | tuple[str, Part], title: str = "Report") -> Report:
     documents, opening = [], []
     for place, given in enumerate(parts, 1):
         heading, part = given if isinstance(given, tuple) and len(given) == 2 else (None, given)
-        if isinstance(part, Summary):
-            documents.append(
-                part.document if heading is None else replace(part.document, title=heading)
-            )
-        elif isinstance(part, pl.DataFrame | pl.LazyFrame):
-            name = heading or f"Table {place}"
-            documents.append(Document(name, sections=[Section("", frame_tables(name, part))]))
-        elif isinstance(part, str) and heading is None:
+        if isinstance(part, str) and heading is None:
             opening.append(part)
-        elif isinstance(part, str):
-            documents.append(Document(str(heading), findings=[part]))
         else:
-            raise MlevalError(
-                f"Part {place} is a {type(part).__name__}, not a summary, a polars frame or text."
-            )
+            documents.append(_document_of(part, None if heading is None else str(heading), place))
     return Report(Document(title, findings=opening, parts=documents))
 
 
-def frame_tables(name: str, frame: pl.DataFrame | pl.LazyFrame) -> list[Table]:
-    """Any frame's first rows. A wide one is cut into tables that each fit a printed page."""
-    head, sizes = pl.collect_all([frame.lazy().head(_MOST_ROWS), frame.lazy().select(pl.len())])
-    if not head.width:
-        raise MlevalError(f"The frame for {name!r} has no columns.")
-    first, *others = head.get_columns()
-    notes = (
-        [f"The first {_MOST_ROWS} of {sizes.item():,} rows."] if sizes.item() > _MOST_ROWS else []
+def _document_of(part: object, heading: str | None, place: int) -> Document:
+    if isinstance(part, Summary):
+        return replace(part.document, title=heading or part.document.title)
+    if isinstance(part, str):
+        return Document(heading or "", findings=[part])
+    if isinstance(part, pl.DataFrame | pl.LazyFrame):
+        return _of_frame(part.lazy(), heading, place)
+
+    from great_tables import GT
+    from matplotlib.figure import Figure
+
+    if isinstance(part, GT):
+        name = heading or f"Table {place}"
+        return Document(name, sections=[Section("", [styled_table(name, part)])])
+    if isinstance(part, Figure):
+        name = heading or f"Figure {place}"
+        plots = [Plot(name, lambda: part, "", name)]
+        return Document(name, sections=[Section("", [], lambda: plots)])
+    raise MlevalError(
+        f"Part {place} is a {type(part).__name__}. A part must be a summary, a polars frame, a "
+        "matplotlib figure, a great-tables table or text."
     )
-    tables = []
-    for start in range(0, max(len(others), 1), _MOST_COLUMNS - 1):
-        columns = [first, *others[start : start + _MOST_COLUMNS - 1]]
-        words = [place for place, one in enumerate(columns) if place and not one.dtype.is_numeric()]
-        rows = list(zip(*map(cells, columns), strict=True))
-        own = f"{name}, continued" if start else name
-        tables.append(Table(own, [one.name for one in columns], rows, notes, words))
-    return tables
 
 
-def cells(column: pl.Series) -> list[str]:
-    values = column.to_list()
-    if column.dtype.is_float():
-        is_p_value = column.name.endswith(("p_value", "p_adjusted"))
-        return list(map(numbers.p_value if is_p_value else numbers.aligned(values), values))
-    texts = (numbers.DASH if value is None else str(value) for value in values)
-    return [text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "…" for text in texts]
+def _of_frame(frame: pl.LazyFrame, heading: str | None, place: int) -> Document:
+    name = heading or f"Table {place}"
+    if not frame.collect_schema():
+        raise MlevalError(f"The frame for {name!r} has no columns.")
+    head, size = pl.collect_all([frame.head(MOST_ROWS), frame.select(pl.len())])
+    return Document(
+        name,
+        f"A table of {numbers.counted(size.item(), 'row')}",
+        sections=[Section("", [frame_table(name, head, size.item())])],
+        frames={"table": head},
+    )

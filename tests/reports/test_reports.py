@@ -174,7 +174,7 @@ def test_tables_and_figures_to_restyle():
         figure.axes[0].lines[0].get_ydata().tolist()
         == FRAME.mleval.roc("y", "p")["sensitivity"].to_list()
     )
-    assert "The first 50 of 60 rows" in str(report)
+    assert "and 10 more rows" in str(report)
 
 
 def test_the_same_input_gives_the_same_bytes():
