@@ -18,14 +18,19 @@ from polars_mleval.render.text import as_text
 from polars_mleval.render.widths import column_widths, pieces
 
 _TABLES = ".mleval :is(#gt_shared, .gt_shared)"
-# In ems: what half of the page holds without cramping, and what a phone holds.
-_HALF_PAGE, _PHONE = 38, 32
+# In ems: what half of the page holds at most and without cramping, and what a phone holds.
+_HALF_PAGE, _CRAMPED, _PHONE = 27, 42, 32
 
 
 def _table_html(table: Table, identifier: str) -> Markup:
     if table.styled is not None:
         return Markup(table.styled.with_id(identifier).as_raw_html())
     return Markup(on_page(table, identifier))
+
+
+def _is_wide(table: Table) -> bool:
+    least, natural = (sum(column_widths(table, wrapped=wrapped)) for wrapped in (True, False))
+    return table.styled is not None or least > _HALF_PAGE or natural > _CRAMPED
 
 
 def _folded(table: Table) -> Table:
@@ -56,7 +61,7 @@ def _template() -> Template:
             "folded": _folded,
             "pieces": pieces,
             "counted": counted,
-            "is_wide": lambda table: sum(column_widths(table, wrapped=False)) > _HALF_PAGE,
+            "is_wide": _is_wide,
             "scrolls": lambda table: sum(column_widths(table, wrapped=True)) > _PHONE,
         },
     )

@@ -84,6 +84,8 @@ def cloud(
         for axis, ends in zip(axes, found.values(), strict=True)
     )
     alternative = f"{name}, for {n:,.0f} rows: {', and '.join(ranges)}."
+    if named is not None and len(named):
+        alternative += f" Named: {', '.join(map(str, named['label']))}."
     return Plot(name, drawn("cloud", points, grid, axes, slope, named), caption, alternative)
 
 

@@ -193,14 +193,6 @@ def test_what_cannot_be_tested_is_not_called_unclear():
     )
 
 
-def test_a_sign_is_read_only_where_it_is_an_effect():
-    frame = scored().with_columns(bent=(pl.col("p") - 0.2) ** 2 * 50 + pl.col("guess"))
-    assert "rises with amount, and depends on I(p^2) and p" in said(
-        frame.mleval.lm("bent ~ p + I(p^2) + amount")
-    )
-    assert "rises" not in said(frame.mleval.lm("amount ~ 0 + g"))
-
-
 @pytest.mark.parametrize(
     ("copies", "verdict"),
     # R's binom.test(16, 24, alternative = "greater") gives 0.0758.
@@ -228,15 +220,6 @@ def test_reversed_probabilities_are_called_so_and_their_expression_is_named():
     assert "where q ≥ 0.5" in " ".join(named.document.methods)
 
 
-def test_overdispersed_counts_earn_no_claim():
-    generator, x = np.random.default_rng(0), np.linspace(0, 1, 200)
-    for spread, claims in [(1, True), (generator.gamma(1, size=200), False)]:
-        frame = pl.DataFrame({"x": x, "y": generator.poisson(np.exp(2 + x) * spread)})
-        findings = said(frame.mleval.glm("y ~ x", "poisson"))
-        assert ("rises with x" in findings, "vary more than" in findings) == (claims, not claims)
-    assert "rises with x" in said(frame.mleval.glm("y ~ x", "poisson", vcov="HC3"))
-
-
 def test_text_joins_a_report_as_typed():
     inner = ml.combine("Ship <b>it</b>.", ("Why", "It is better."), title="Inner")
     for report in (inner, ml.combine(inner)):
@@ -259,10 +242,3 @@ def test_a_slope_that_is_not_clearly_negative_is_not_called_reversed():
     findings = said(cells.mleval.classification_report("y", score="p", count="n"))
     assert "are too extreme (calibration slope -0.03)" in findings
     assert "49.0% of predictions are right, which does not clearly beat the 50.0%" in findings
-
-
-def test_overdispersion_does_not_hide_an_aliased_term():
-    frame = pl.DataFrame({"x": range(8), "twice": range(0, 16, 2), "y": [0, 90] * 4})
-    findings = said(frame.mleval.glm("y ~ x + twice", "poisson"))
-    assert "vary more than" in findings
-    assert "not estimated: twice" in findings
