@@ -1,6 +1,7 @@
 """The columns of a model's matrix, coded as R codes them."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,8 +12,9 @@ import numpy as np
 import polars as pl
 
 from polars_mleval.formula.predictors import MAX_TERMS, Predictor
+from polars_mleval.formula.values import verify_finite
+from polars_mleval.formula.variables import quoted
 from polars_mleval.inputs.errors import MlevalError, shown
-from polars_mleval.inputs.numbers import FINITE
 from polars_mleval.kernels.segments import Array
 
 INTERCEPT = "(Intercept)"
@@ -23,7 +25,7 @@ class Part(NamedTuple):
 
     predictor: int
     which: int
-    # Whether the predictor's first level is left out of this term, as its reference.
+    # Whether one of the predictor's levels is left out of this term.
     contrasted: bool = False
 
 
@@ -58,7 +60,7 @@ class Design:
             if len(coded) + math.prod(map(len, choices)) > MAX_TERMS:
                 raise MlevalError(
                     f"With {shown(self.term_names[index])} the model has more than {MAX_TERMS:,} "
-                    "terms, which is the limit. Merge levels, or fit a model a group with `by=`."
+                    "terms, which is the limit. Merge levels, or fit each group alone with `by=`."
                 )
             # The first predictor's levels vary fastest.
             for reverse in product(*choices[::-1]):
@@ -73,59 +75,76 @@ class Design:
             return [(predictor.name + suffix, Part(place, which)) for which, suffix in suffixes]
         if self.one_hot:
             spanned = predictor.levels.dtype == pl.Boolean
+        levels, mark = list(enumerate(predictor.level_names)), ""
+        if spanned:
+            levels, mark = (levels[:-1], "S.") if predictor.is_sum_coded else (levels[1:], "T.")
         return [
-            (f"{predictor.name}[{'T.' * spanned}{level}]", Part(place, which, spanned))
-            for which, level in enumerate(predictor.level_names)
-            if which or not spanned
+            (f"{predictor.name}[{mark}{level}]", Part(place, which, spanned))
+            for which, level in levels
         ]
 
     @property
     def term_names(self) -> list[str]:
         return [":".join(self.predictors[place].name for place in term) for term in self.terms]
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
-        """The coefficients' names."""
-        return [INTERCEPT] * self.intercept + [column.name for column in self.columns]
+        """The coefficients' names. A column that is named like another coefficient is quoted."""
+        uses = Counter([INTERCEPT, *(column.name for column in self.columns)])
+        names = [INTERCEPT] if self.intercept else []
+        for column in self.columns:
+            variable = self.predictors[column.parts[0].predictor].transform.variable
+            is_mistakable = uses[column.name] > 1 and variable.columns == (column.name,)
+            names.append(quoted(column.name) if is_mistakable else column.name)
+        return names
 
-    @property
+    @cached_property
     def term_of(self) -> Array:
         """Each coefficient's term; -1 for the intercept."""
-        return np.array([-1] * self.intercept + [column.term for column in self.columns])
+        return np.array([-1, *(column.term for column in self.columns)])[1 - self.intercept :]
 
-    @property
+    @cached_property
     def rounding(self) -> Array:
         """For each coefficient, the relative error with which its column's values were stored."""
         each = [
-            sum(self.predictors[part.predictor].rounding for part in one.parts)
-            for one in self.columns
+            sum(self.predictors[part.predictor].rounding for part in column.parts)
+            for column in self.columns
         ]
-        return np.array([np.finfo(float).eps / 2] * self.intercept + each)
+        return np.array([np.finfo(float).eps / 2, *each])[1 - self.intercept :]
 
     def first_terms(self, count: int) -> "Design":
         return replace(self, terms=self.terms[:count])
 
     def exprs(self, schema: pl.Schema) -> list[pl.Expr]:
-        return [one.expr(schema).alias(f"x{place}") for place, one in enumerate(self.predictors)]
+        return [
+            predictor.expr(schema).alias(f"x{place}")
+            for place, predictor in enumerate(self.predictors)
+        ]
 
     def encode(self, rows: pl.DataFrame, *, strict: bool = True) -> list[Array]:
-        """Each predictor's values, from complete rows of `exprs`."""
+        """Each predictor's values, from complete rows of `exprs` and with `by` their "group"."""
+        values = [
+            predictor.encode(rows[f"x{place}"], strict=strict)
+            for place, predictor in enumerate(self.predictors)
+        ]
+        if "group" not in rows:
+            return values
+        group = rows["group"].to_numpy()
         return [
-            one.encode(rows[f"x{place}"], strict=strict)
-            for place, one in enumerate(self.predictors)
+            predictor.marked(own, group)
+            for predictor, own in zip(self.predictors, values, strict=True)
         ]
 
     def verify(self, rows: pl.DataFrame) -> None:
         for place, predictor in enumerate(self.predictors):
-            if rows[f"x{place}"].dtype.is_float():
-                FINITE.verify(predictor.name, rows[f"x{place}"])
+            verify_finite(predictor.name, rows[f"x{place}"])
 
     def column(self, values: Sequence[Array], coded: Coded, rows: slice | Array) -> Array:
         result: Array | None = None
-        for place, which, _ in coded.parts:
+        for place, which, contrasted in coded.parts:
             own = values[place][rows]
             if self.predictors[place].levels is not None:
-                own = own == which
+                own = self.predictors[place].indicator(own, which, contrasted=contrasted)
             elif own.ndim == 2:
                 own = own[:, which]
             result = own if result is None else result * own
@@ -144,25 +163,23 @@ class Design:
         self, values: Sequence[Array], coefficients: Array, group: Array, size: int
     ) -> Array:
         """Each row's linear predictor, by its group's row of coefficients."""
-        own = coefficients.T if len(coefficients) == 1 else (one[group] for one in coefficients.T)
+        own = group if len(coefficients) > 1 else 0
         total = np.zeros(size)
-        for coded, coefficient in zip([None] * self.intercept + self.columns, own, strict=True):
-            total += (
-                coefficient
-                if coded is None
-                else coefficient * self.column(values, coded, slice(None))
-            )
+        if self.intercept:
+            total += coefficients[own, 0]
+        for index, coded in enumerate(self.columns, self.intercept):
+            total += coefficients[own, index] * self.column(values, coded, slice(None))
         return total
 
     def displaced(self, present: Mapping[int, Array], groups: int) -> Array:
-        """For each group and coefficient, whether it is that of the group's own reference level.
+        """For each group and coefficient, whether the group's own coding leaves it out.
 
         `present` says which levels of each categorical predictor occur in each group.
         """
         displaced = np.zeros((groups, len(self.names)), bool)
-        references = {place: levels.argmax(axis=1) for place, levels in present.items()}
+        left_out = {place: self.predictors[place].left_out(seen) for place, seen in present.items()}
         for index, coded in enumerate(self.columns, self.intercept):
             for place, which, contrasted in coded.parts:
                 if contrasted:
-                    displaced[:, index] |= references[place] == which
+                    displaced[:, index] |= left_out[place][:, which]
         return displaced

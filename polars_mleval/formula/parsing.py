@@ -1,40 +1,26 @@
 """From a formula's text to its variables and terms. formulaic does the algebra."""
 
-import ast
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
 
-import numpy as np
 import polars as pl
 from formulaic import Formula as Algebra
 from formulaic import SimpleFormula
 from formulaic.errors import FormulaicError
-from formulaic.parser.algos.tokenize import tokenize
-from formulaic.transforms import TRANSFORMS
 
-from polars_mleval.inputs.columns import require
-from polars_mleval.inputs.errors import MlevalError, shown, suggestion
+from polars_mleval.formula.variables import (
+    TOKEN,
+    column_name,
+    column_variable,
+    computed_variable,
+)
+from polars_mleval.formula.variables import Variable as Variable
+from polars_mleval.formula.variables import columns_of as columns_of
+from polars_mleval.inputs.errors import MlevalError, shown
 from polars_mleval.splitting.splits import SPLITS
-
-_FROM_FORMULAIC = "np I log log10 log2 exp exp2 center scale standardize poly bs cr cc cs"
-FUNCTIONS = {name: TRANSFORMS[name] for name in _FROM_FORMULAIC.split()} | {
-    name: getattr(np, name) for name in ("abs", "sqrt", "log1p", "sin", "cos")
-}
-# formulaic's own raises x to the tenth power.
-FUNCTIONS["exp10"] = lambda x: 10.0**x
-_STRING_OR_QUOTED_NAME = re.compile(r"""("[^"]*"|'[^']*')|`([^`]*)`|\^""")
-
-
-@dataclass(frozen=True)
-class Variable:
-    """A column, or Python code in which `_0`, `_1`, ... stand for `columns`."""
-
-    name: str
-    columns: tuple[str, ...]
-    code: str | None = None
-    # Whether the formula says, by C(...), that its values are categories.
-    declared: bool = False
 
 
 @dataclass(frozen=True)
@@ -43,6 +29,9 @@ class Formula:
     response: Variable
     terms: tuple[tuple[Variable, ...], ...]
     intercept: bool
+    # With cbind(successes, failures) the response is the successes.
+    failures: Variable | None = None
+    offsets: tuple[Variable, ...] = ()
 
     @property
     def predictors(self) -> list[Variable]:
@@ -53,138 +42,150 @@ class Formula:
         return columns_of(self.predictors)
 
 
-def columns_of(variables: Iterable[Variable]) -> list[str]:
-    return list(dict.fromkeys(name for variable in variables for name in variable.columns))
+@dataclass(frozen=True)
+class _Special:
+    """A call of `cbind` or `offset`, whose arguments get no coefficient."""
+
+    function: str
+    arguments: tuple[Variable, ...]
+    name: str
 
 
-def parse(text: str, schema: pl.Schema, reserved: Collection[str] = ()) -> Formula:
-    """`.` stands for the columns that are not the response's, `reserved`, or a `holdout` split."""
+def parse(
+    text: str, schema: pl.Schema, reserved: Collection[str] = (), *, specials: bool = False
+) -> Formula:
+    """Read a formula. `cbind` and `offset` are refused without `specials`.
+
+    A `.` stands for all columns but the response's, an offset's, the `reserved` ones and the split
+    that `holdout` makes.
+    """
     if not isinstance(text, str) or "~" not in text:
         raise MlevalError(f'A formula is text such as "y ~ x + g", not {shown(text)}.')
-    variables: dict[Variable, str] = {}
-
-    def alias(variable: Variable) -> str:
-        # formulaic sees only these names, so that none of the user's can be taken for syntax.
-        return variables.setdefault(variable, f"v{len(variables)}")
-
-    try:
-        words = [
-            alias(_variable(token.token, str(token.kind), schema))
-            if str(token.kind).endswith(("NAME", "PYTHON"))
-            else token.token
-            for token in tokenize(text)
-        ]
-        response = next(iter(variables), None)
-        if response is None or words[0] != "v0" or not words[1].startswith("~"):
-            raise MlevalError(f"The formula {shown(text)} needs one response before its `~`.")
-        others = [
-            alias(Variable(name, (name,)))
-            for name, dtype in schema.items()
-            if name not in response.columns and name not in reserved and dtype != SPLITS
-        ]
-        context = {"__formulaic_variables_available__": others}
-        right = Algebra.from_spec(" ".join(words), context=context).rhs
-    except FormulaicError as error:
-        reason = str(error).splitlines()[0]
-        for variable, name in reversed(variables.items()):
-            reason = reason.replace(f"`{name}`", f"`{variable.name}`")
-        raise MlevalError(f"The formula {shown(text)} cannot be read. {reason}") from None
-    if not isinstance(right, SimpleFormula):
-        raise MlevalError(f"The formula {shown(text)} has `|`. For a model a group, use `by=`.")
-    named = {name: variable for variable, name in variables.items()}
-    parts = [[factor.expr for factor in term.factors] for term in right]
-    terms = [part for part in parts if part != ["1"]]
-    if any(name not in named for term in terms for name in term):
-        raise MlevalError(f"A number in {shown(text)} must be inside a term, as in I(2 * x).")
-    formula = Formula(
-        text, response, tuple(tuple(named[name] for name in term) for term in terms), ["1"] in parts
-    )
-    if response in formula.predictors:
-        raise MlevalError(f"The response {shown(response.name)} is among its own predictors.")
-    if not parts:
+    items = list(_items(text, schema))
+    if len(items) < 2 or isinstance(items[0], str) or items[1] != "~":
+        raise MlevalError(f"The formula {shown(text)} needs one response before its `~`.")
+    calls = [item for item in items if isinstance(item, _Special)]
+    if calls and not specials:
+        raise MlevalError(f"Only `lm` and `glm` take {shown(calls[0].name)} in a formula.")
+    response, failures = _response(items[0])
+    taken = {
+        *reserved,
+        *columns_of([response, *(variable for call in calls for variable in call.arguments)]),
+    }
+    others = [
+        Variable(name, (name,))
+        for name, dtype in schema.items()
+        if name not in taken and dtype != SPLITS
+    ]
+    found, intercept = _expanded(text, items, others)
+    terms, offsets = [], []
+    for term in found:
+        match term:
+            case [_Special("offset", (argument,))]:
+                offsets.append(argument)
+            case _ if any(isinstance(item, _Special) for item in term):
+                raise MlevalError(
+                    f"In {shown(text)}, offset(x) must be a term of its own, and cbind(s, f) can "
+                    "only be the response."
+                )
+            case _:
+                terms.append(tuple(item for item in term if isinstance(item, Variable)))
+    formula = Formula(text, response, tuple(terms), intercept, failures, tuple(offsets))
+    if repeated := [
+        variable for variable in formula.predictors if variable in (response, failures)
+    ]:
+        raise MlevalError(f"The response {shown(repeated[0].name)} is among its own predictors.")
+    if not terms and not intercept:
         raise MlevalError(f"The formula {shown(text)} has no terms.")
     return formula
 
 
-def _variable(token: str, kind: str, schema: pl.Schema) -> Variable:
-    if kind.endswith("NAME"):
-        require(schema, [token])
-        return Variable(token, (token,))
+def _response(item: Variable | _Special) -> tuple[Variable, Variable | None]:
+    match item:
+        case Variable():
+            return item, None
+        case _Special("cbind", (successes, failures)):
+            return successes, failures
+    raise MlevalError(f"{shown(item.name)} is no response. Write cbind(successes, failures).")
 
-    def as_python(match: re.Match[str]) -> str:
-        # In R, ^ is a power.
-        return "**" if match[0] == "^" else match[1] or f"Q({match[2]!r})"
 
+def _items(text: str, schema: pl.Schema) -> Iterator[Variable | _Special | str]:
+    """The formula's variables, and as text the signs and numbers between them."""
+    position = 0
+    while token := TOKEN.search(text, position):
+        position = token.end()
+        if token[0] == "{":
+            *_, closing = _boundaries(text, token.start())
+            yield computed_variable(text[position:closing].strip(), schema)
+            position = closing + 1
+        elif token["word"] and text.startswith(("(", "["), position):
+            cuts = _boundaries(text, position)
+            position = cuts[-1] + 1
+            if trailer := re.match(r"(\[[^\]]*\]|\.\w+\([^()]*\))+", text[position:]):
+                position += trailer.end()
+            yield _call(text, token, cuts, position, schema)
+        elif token["quoted"] is not None or token["word"] not in (None, "."):
+            yield column_variable(column_name(token), schema)
+        else:
+            # The spaces keep a number or a dot apart from its neighbours.
+            yield token["sign"] or f" {token[0]} "
+
+
+def _boundaries(text: str, opening: int) -> list[int]:
+    """The positions of an opening bracket, of the commas directly inside it, and of its end."""
+    depth, cuts = 0, [opening]
+    for token in TOKEN.finditer(text, opening):
+        depth += (token[0] in ("(", "[", "{")) - (token[0] in (")", "]", "}"))
+        if depth == 0:
+            return [*cuts, token.start()]
+        if depth == 1 and token[0] == ",":
+            cuts.append(token.start())
+    raise MlevalError(f"The formula {shown(text)} cannot be read. A bracket is not closed.")
+
+
+def _call(
+    text: str, function: re.Match[str], cuts: list[int], end: int, schema: pl.Schema
+) -> Variable | _Special:
+    whole = text[function.start() : end]
+    if function[0] not in ("cbind", "offset"):
+        return computed_variable(whole, schema)
+    arguments = (text[start + 1 : stop].strip() for start, stop in pairwise(cuts))
+    return _Special(
+        function[0], tuple(computed_variable(part, schema) for part in arguments), whole
+    )
+
+
+def _expanded(
+    text: str, items: list[Variable | _Special | str], others: list[Variable]
+) -> tuple[list[list[Variable | _Special]], bool]:
+    """The terms of the right side, and whether it has an intercept."""
+    # formulaic sees only these names, so that none of the user's can be taken for syntax.
+    distinct = dict.fromkeys(item for item in [*items, *others] if not isinstance(item, str))
+    aliases = {item: f"v{place}" for place, item in enumerate(distinct)}
+    named = {alias: item for item, alias in aliases.items()}
+    words = "".join(item if isinstance(item, str) else f" {aliases[item]} " for item in items)
     try:
-        tree = ast.parse(_STRING_OR_QUOTED_NAME.sub(as_python, token).strip(), mode="eval").body
-    except SyntaxError:
-        raise MlevalError(f"The term {shown(token)} is not valid Python.") from None
-    declared = _calls(tree, "C", "factor")
-    if declared:
-        assert isinstance(tree, ast.Call)
-        if len(tree.args) != 1 or tree.keywords:
-            raise MlevalError(
-                f"In {shown(token)}, C takes only a column. To choose the reference level, cast "
-                "the column to a `pl.Enum` that lists it first."
-            )
-        tree = tree.args[0]
-    if _calls(tree, "offset"):
-        raise MlevalError(f"For {shown(token)}, pass `offset=` to `glm`.")
-    finder = _Columns(schema)
-    code = ast.unparse(finder.visit(tree))
-    if not finder.found:
-        raise MlevalError(f"The term {shown(token)} uses no column.")
-    plain = code == "_0"
-    name = finder.found[0] if plain and not declared else token
-    return Variable(name, tuple(finder.found), None if plain else code, declared)
+        terms = _algebra(words, tuple(aliases[variable] for variable in others))
+    except FormulaicError as error:
+        reason = re.sub(
+            r"`(v\d+)`", lambda alias: f"`{named[alias[1]].name}`", str(error).splitlines()[0]
+        )
+        raise MlevalError(f"The formula {shown(text)} cannot be read. {reason}") from None
+    if terms is None:
+        raise MlevalError(f"The formula {shown(text)} has `|`. For one model per group, use `by=`.")
+    if any(alias not in named for term in terms if term != ("1",) for alias in term):
+        raise MlevalError(
+            f"A number in {shown(text)} must be inside a term, as in I(2 * x). If it names a "
+            "column, put backticks around it."
+        )
+    return [[named[alias] for alias in term] for term in terms if term != ("1",)], ("1",) in terms
 
 
-def _calls(node: ast.AST, *functions: str) -> bool:
-    return isinstance(node, ast.Call) and getattr(node.func, "id", None) in functions
-
-
-class _Columns(ast.NodeTransformer):
-    """Replaces each column in a term's code, dotted and quoted names too, by its number."""
-
-    def __init__(self, schema: pl.Schema) -> None:
-        self.schema = schema
-        self.found: list[str] = []
-
-    def _column(self, name: str) -> ast.AST:
-        require(self.schema, [name])
-        if name not in self.found:
-            self.found.append(name)
-        return ast.Name(f"_{self.found.index(name)}")
-
-    def visit_Name(self, node: ast.Name) -> ast.AST:
-        return self._column(node.id)
-
-    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
-        self.generic_visit(node)
-        if isinstance(node.op, ast.Add | ast.Sub):
-            # Booleans add as 0 and 1, as in R; NumPy's + on two of them means "or".
-            node.left = ast.BinOp(node.left, ast.Mult(), ast.Constant(1))
-        return node
-
-    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        dotted = ast.unparse(node)
-        if dotted in self.schema:
-            return self._column(dotted)
-        return node if dotted.startswith("np.") else self.generic_visit(node)
-
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        if _calls(node, "Q") and len(node.args) == 1 and isinstance(node.args[0], ast.Constant):
-            return self._column(str(node.args[0].value))
-        function = node.func
-        if not isinstance(function, ast.Name):
-            return self.generic_visit(node)
-        if function.id not in FUNCTIONS:
-            hint = suggestion(function.id, list(FUNCTIONS))
-            raise MlevalError(f"A formula has no function {function.id!r}. {hint}")
-        node.func = ast.Constant(None)
-        self.generic_visit(node)
-        node.func = function
-        if function.id == "bs" and all(keyword.arg != "extrapolation" for keyword in node.keywords):
-            # As in R, a spline goes on past the rows that it was fitted to.
-            node.keywords.append(ast.keyword("extrapolation", ast.Constant("extend")))
-        return node
+@lru_cache
+def _algebra(words: str, others: tuple[str, ...]) -> tuple[tuple[str, ...], ...] | None:
+    """None for a formula of several parts. It is cached because it costs more than a small fit."""
+    context = {"__formulaic_variables_available__": list(others)}
+    right = Algebra.from_spec(words, context=context).rhs
+    if not isinstance(right, SimpleFormula):
+        return None
+    return tuple(tuple(factor.expr for factor in term.factors) for term in right)

@@ -1,15 +1,19 @@
 """A variable as a predictor: numbers, or categories with their levels."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
+import numpy as np
 import polars as pl
 
 from polars_mleval.formula.transforms import Transform
+from polars_mleval.formula.values import as_numbers
+from polars_mleval.formula.variables import quoted
 from polars_mleval.inputs.columns import WIDE_INTEGER, Column
-from polars_mleval.inputs.errors import MlevalError, listing, shown
+from polars_mleval.inputs.errors import MlevalError, listing, shown, suggestion
 from polars_mleval.inputs.keys import comparable
 from polars_mleval.inputs.labels import check_spelling, declared_labels
-from polars_mleval.inputs.numbers import FINITE, NumbersAsText, as_float, is_text
+from polars_mleval.inputs.numbers import FINITE, NumbersAsText, is_text
 from polars_mleval.kernels.segments import Array
 
 MAX_TERMS = 5_000
@@ -21,6 +25,8 @@ class Predictor:
     transform: Transform
     # For categories: those that occur in the fit, the reference level first.
     levels: pl.Series | None = None
+    # For sum contrasts: each group's last level, which has no column.
+    omitted: Array | None = None
 
     @property
     def name(self) -> str:
@@ -32,6 +38,10 @@ class Predictor:
         return self.transform.variable.declared or is_text(dtype) or dtype == pl.Boolean
 
     @property
+    def is_sum_coded(self) -> bool:
+        return self.transform.variable.sum_coded
+
+    @cached_property
     def level_names(self) -> list[str]:
         assert self.levels is not None
         levels = self.levels
@@ -42,8 +52,10 @@ class Predictor:
     @property
     def rounding(self) -> float:
         """The relative error with which its values were stored."""
-        sources = self.transform.sources
-        return 2.0 ** -(11 if pl.Float16() in sources else 24 if pl.Float32() in sources else 53)
+        stored = {type(getattr(dtype, "inner", dtype)) for dtype in self.transform.sources}
+        if pl.Float16 in stored:
+            return 2.0**-11
+        return 2.0**-24 if pl.Float32 in stored else 2.0**-53
 
     def expr(self, schema: pl.Schema) -> pl.Expr:
         values, variable = self.transform.expr(schema), self.transform.variable
@@ -54,7 +66,7 @@ class Predictor:
             raise MlevalError(f"{shown(self.name)} is {dtype}, which cannot name levels. Cast it.")
         if self.is_categorical or variable.code is not None:
             return values
-        return as_float(Column(variable.name, values, schema[variable.columns[0]]))
+        return as_numbers(Column(variable.name, values, schema[variable.columns[0]]))
 
     def with_levels(self, seen: pl.Series, n: float) -> "Predictor":
         """From the distinct values among `n` rows."""
@@ -73,19 +85,31 @@ class Predictor:
             )
             raise MlevalError(
                 f"The predictor {shown(self.name)} has {excess}. If it is an ID, leave it out: "
-                f'"y ~ . - `{self.name}`".'
+                f'"y ~ . - {quoted(self.name)}".'
             )
         if is_text(levels.dtype):
             declared = declared_labels([levels.dtype])
             levels = levels.cast(pl.String)
             check_spelling(shown(self.name), levels.to_list(), declared)
-        return replace(self, levels=levels)
+        return replace(self, levels=levels)._with_reference_first()
+
+    def _with_reference_first(self) -> "Predictor":
+        reference, names = self.transform.variable.reference, self.level_names
+        if reference is None or self.levels is None:
+            return self
+        if reference not in names:
+            raise MlevalError(
+                f"The reference level of {shown(self.name)} does not occur. "
+                f"{suggestion(reference, names)}"
+            )
+        order = np.argsort([name != reference for name in names], kind="stable")
+        return replace(self, levels=self.levels.gather(order))
 
     def _refuse_numbers(self, levels: pl.Series) -> None:
         numbers = levels.str.contains(_LIKE_A_NUMBER).sum()
         if numbers > 1 and 2 * numbers >= len(levels):
             error = NumbersAsText.of(Column(self.name, pl.lit(None), levels.dtype), levels)
-            raise MlevalError(f"{error} If they are categories, write C(`{self.name}`).")
+            raise MlevalError(f"{error} If they are categories, write C({quoted(self.name)}).")
 
     def encode(self, values: pl.Series, *, strict: bool = True) -> Array:
         """Complete values as numbers, or as positions among the levels; -1 for one unseen."""
@@ -105,3 +129,30 @@ class Predictor:
                 "them null."
             )
         return codes.cast(pl.Int32).fill_null(-1).to_numpy()
+
+    def seen_in(self, present: Array) -> "Predictor":
+        """`present` says which levels occur in each group."""
+        if not self.is_sum_coded:
+            return self
+        return replace(self, omitted=present.shape[1] - 1 - present[:, ::-1].argmax(axis=1))
+
+    def left_out(self, present: Array) -> Array:
+        """For each group and level, whether the group's contrasts have no column for it."""
+        levels = np.arange(present.shape[1])
+        if self.omitted is None:
+            return np.asarray(levels == present.argmax(axis=1)[:, None])
+        return np.asarray(~present | (levels == self.omitted[:, None]))
+
+    def marked(self, codes: Array, group: Array) -> Array:
+        """If sum contrasts omit a level other than the last, raise its code past all others."""
+        if self.omitted is None:
+            return codes
+        count = len(self.level_names)
+        return np.where((codes == self.omitted[group]) & (codes < count - 1), codes + count, codes)
+
+    def indicator(self, codes: Array, level: int, *, contrasted: bool) -> Array:
+        if not self.is_sum_coded:
+            return np.asarray(codes == level)
+        count = len(self.level_names)
+        is_level = (codes == level) | (codes == level + count)
+        return np.asarray(is_level.astype(float) - (codes >= count - 1) if contrasted else is_level)

@@ -7,7 +7,8 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from polars_mleval.formula.data import Batch, Data
+from polars_mleval.formula.batches import Batch
+from polars_mleval.formula.data import Data
 from polars_mleval.inference.distributions import chi2_p_value, f_p_value
 from polars_mleval.inputs.errors import MlevalError, shown
 from polars_mleval.kernels.segments import Array

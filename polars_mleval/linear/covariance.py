@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 import polars as pl
 
-from polars_mleval.formula.data import Batch
+from polars_mleval.formula.batches import Batch
 from polars_mleval.inputs.keys import check_spaces
 from polars_mleval.inputs.numbers import is_text
 from polars_mleval.kernels.segments import Array, Segments

@@ -34,7 +34,7 @@ def keyed(
     }
     frame, keys, names = (
         Result(flat).frame(schema),
-        fitted.data.reader.keys,
+        fitted.data.reader.groups.keys,
         fitted.data.source.keys,
     )
     if keys is None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polars_mleval.formula.data import Batch
+from polars_mleval.formula.batches import Batch
 from polars_mleval.formula.design import Design
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.numbers import FINITE

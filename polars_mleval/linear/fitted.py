@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from polars_mleval.formula.data import Batch, Data
+from polars_mleval.formula.batches import Batch
+from polars_mleval.formula.data import Data
 from polars_mleval.formula.design import Design
 from polars_mleval.kernels.segments import Array
 from polars_mleval.kernels.threads import blocks

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from polars_mleval.formula.data import Batch, Data
+from polars_mleval.formula.batches import Batch
+from polars_mleval.formula.data import Data
 from polars_mleval.inputs.errors import listing
 from polars_mleval.kernels.segments import Array
 from polars_mleval.linear.factors import Factors, factorise

@@ -96,7 +96,7 @@ def require_fit(fitted: Fitted, mend: str = "") -> None:
     """A group that cannot be fitted gets a note. With no groups, that is an error."""
     if not fitted.n.any():
         raise no_rows()
-    if fitted.data.reader.keys is None:
+    if fitted.data.reader.groups.keys is None:
         for applies, why in fitted.failures:
             if applies[0]:
                 raise MlevalError(f"The model {shown(fitted.data.formula.text)} was {why}.{mend}")

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 import polars as pl
 
-from polars_mleval.formula.data import Batch
+from polars_mleval.formula.batches import Batch
 from polars_mleval.inference.distributions import wald
 from polars_mleval.inputs.columns import Column, is_row_by_row
 from polars_mleval.inputs.errors import MlevalError, shown
@@ -123,18 +123,19 @@ def _predictor(
     def compute(rows: pl.DataFrame) -> pl.DataFrame:
         design.verify(rows)
         extra.verify(rows)
-        groups = reader.group_of(rows)
+        groups = reader.groups.of(rows)
         others = [pl.col(name).is_not_null() for name in rows.columns if name not in keys]
         known = (
             rows.with_columns(known=pl.all_horizontal(True, *others))["known"]
             & groups.is_not_null()
         )
-        complete, group = rows.filter(known), groups.filter(known).to_numpy()
+        complete = rows.with_columns(group=groups).filter(known)
+        group = complete["group"].to_numpy()
         values, size = design.encode(complete), len(complete)
         eta = design.combine(values, estimates.solution.coefficients, group, size)
         answered = exists[group] & estimable(estimates, values, group, size)
         for place, levels in present.items():
-            answered &= levels[group, values[place]]
+            answered &= levels[group, values[place] % levels.shape[1]]
         eta = np.where(
             answered, eta + (complete["offset"].to_numpy() if "offset" in complete else 0), np.nan
         )
@@ -156,7 +157,7 @@ def _predictor(
             columns = {name: family.mean(values) for name, values in columns.items()}
         return _scattered(columns, known.arg_true().to_numpy(), len(rows))
 
-    return [*reader.key_exprs, *design.exprs(source.schema), *extra.exprs()], compute
+    return [*reader.groups.exprs, *design.exprs(source.schema), *extra.exprs()], compute
 
 
 def _diagnose(fitted: Fitted) -> Callable[[pl.DataFrame], pl.DataFrame]:

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import polars_mleval as ml
-from polars_mleval.formula import data
+from polars_mleval.formula import batches
 from tests.support import close, expanded, one, r_data, same, scored
 
 LINE = pl.DataFrame({"x": range(1, 7), "y": [11, 10, 13, 12, 15, 13]})
@@ -74,7 +74,7 @@ def test_tall_data_in_batches_agree_with_statsmodels(correlation, monkeypatch):
     y, w = x.sum(axis=1) + generator.normal(size=len(x)), generator.exponential(size=len(x))
     frame = pl.DataFrame(x).with_columns(y=y, w=w).sort("column_2")
     expected = sm.WLS(y, sm.add_constant(x), w).fit(method="qr", cov_type="HC1", use_t=True)
-    monkeypatch.setattr(data, "_VALUES_A_BATCH", 1)
+    monkeypatch.setattr(batches, "_VALUES_A_BATCH", 1)
     for source in (frame, frame.lazy()):
         model = source.mleval.lm("y ~ .", weight="w", vcov="HC1")
         assert model.coefficients["estimate"].to_list() == close(expected.params.tolist(), 1e-8)

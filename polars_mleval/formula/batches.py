@@ -1,0 +1,109 @@
+"""From a frame to batches of a model's rows, as arrays sorted by group."""
+
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+import polars as pl
+
+from polars_mleval.formula.design import Design
+from polars_mleval.formula.groups import Groups
+from polars_mleval.inputs.columns import batches
+from polars_mleval.inputs.errors import MlevalError
+from polars_mleval.inputs.fields import Inputs
+from polars_mleval.kernels.segments import Array, Segments, grouping, tally
+
+_VALUES_A_BATCH = 1 << 22
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Complete rows of positive mass, sorted by group."""
+
+    frame: pl.DataFrame
+    values: list[Array]
+    # The groups that occur, by number, and where each lies.
+    ids: Array
+    groups: Segments
+    n_missing: Array
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def get(self, role: str, default: float) -> Array | float:
+        return self.frame[role].to_numpy() if role in self.frame else default
+
+    @property
+    def y(self) -> Array:
+        return self.frame["y"].to_numpy()
+
+    @property
+    def mass(self) -> Array | None:
+        return self.frame["mass"].to_numpy() if "mass" in self.frame else None
+
+    @property
+    def group(self) -> Array:
+        return self.groups.spread(self.ids)
+
+    def total(self, values: Array | float) -> Array:
+        """The sum in each of all the groups."""
+        totals = np.zeros(len(self.n_missing))
+        whole = np.ndim(values) == 0
+        totals[self.ids] = (
+            self.groups.sizes * values if whole else self.groups.sum(np.asarray(values))
+        )
+        return totals
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """Turns frames into batches. It holds no rows, so it can travel to a worker."""
+
+    design: Design
+    # "y", and any of "weight", "count", "trials", "cluster" and "offset".
+    inputs: Inputs
+    groups: Groups
+
+    def exprs(self, schema: pl.Schema) -> list[pl.Expr]:
+        return [*self.groups.exprs, *self.design.exprs(schema), *self.inputs.exprs()]
+
+    def read(self, frame: pl.LazyFrame | pl.DataFrame) -> Iterator[Batch]:
+        selected = frame.lazy().select(self.exprs(frame.collect_schema()))
+        if isinstance(frame, pl.DataFrame):
+            return iter([self.batch(selected.collect(engine="in-memory"))])
+        size = max(_VALUES_A_BATCH // (len(self.design.predictors) + 1), 10_000)
+        return map(self.batch, batches(selected, size))
+
+    def batch(self, rows: pl.DataFrame) -> Batch:
+        inputs, n_missing = self.inputs.selected(), np.zeros(len(self.groups))
+        inputs.verify(rows)
+        if self.groups.exprs:
+            rows = rows.drop(self.groups.names).with_columns(group=self.groups.of(rows))
+            if rows["group"].has_nulls():
+                raise MlevalError("The frame gives other rows each time it is read. Collect it.")
+        if any(column.has_nulls() for column in rows):
+            # The fit finds a NaN among the rows that it keeps by its effect, at no cost.
+            self.design.verify(rows)
+            complete = rows.select(pl.all_horizontal(pl.all().is_not_null())).to_series()
+            lost, rows = rows.filter(~complete), rows.filter(complete)
+            counts = (
+                lost["count"].fill_null(1).to_numpy() if "count" in lost else np.ones(len(lost))
+            )
+            group = lost["group"].to_numpy() if "group" in lost else np.zeros(len(lost), int)
+            n_missing = tally(group, counts, len(self.groups))
+        if (mass := mass_of(inputs)) is not None:
+            rows = rows.with_columns(mass=mass).filter(pl.col("mass") > 0)
+        ids, groups = np.zeros(1, np.int64), Segments.of_sizes([len(rows)])
+        if self.groups.exprs:
+            order, groups = grouping(rows["group"].to_numpy(), len(self.groups))
+            ids = np.flatnonzero(groups.sizes)
+            rows, groups = rows[order], Segments.of_sizes(groups.sizes[ids])
+        return Batch(rows, self.design.encode(rows), ids, groups, n_missing)
+
+
+def mass_of(inputs: Inputs) -> pl.Expr | None:
+    """What a row weighs in a fit; None where every row weighs 1."""
+    factors = [inputs[role] for role in ("weight", "count", "trials") if role in inputs]
+    return reduce(operator.mul, factors) if factors else None
