@@ -14,7 +14,12 @@ FRAME = scored(600)
 @pytest.fixture(scope="module")
 def parts():
     with Client(
-        n_workers=1, processes=False, host="127.0.0.1", dashboard_address=None, silence_logs=50
+        n_workers=1,
+        processes=False,
+        protocol="tcp",
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        silence_logs=50,
     ) as client:
         yield ml.partitioned(FRAME.sort("g").iter_slices(250), client=client)
 
