@@ -1,20 +1,31 @@
 """What crosses from one split into another."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+
 import numpy as np
 import polars as pl
 
+from polars_mleval.docstrings import with_shared_parameters
 from polars_mleval.inputs import keys
 from polars_mleval.inputs.columns import Column, IntoColumn, IntoColumns, as_list, named
 from polars_mleval.inputs.errors import MlevalError, listing, shown
 from polars_mleval.inputs.fields import key_field
-from polars_mleval.inputs.numbers import is_text
-from polars_mleval.inputs.source import FrameT, Result, Source, repeated, stacked
-from polars_mleval.kernels.segments import Segments
+from polars_mleval.inputs.numbers import is_text, refuse_nan
+from polars_mleval.inputs.source import FrameT, Source
+from polars_mleval.kernels.segments import Array, Segments
+from polars_mleval.kernels.sorting import sort_each
+from polars_mleval.kernels.threads import blocks, threaded
+from polars_mleval.splitting import codes
+from polars_mleval.splitting.shuffling import BLOCK
 from polars_mleval.splitting.splits import SPLITS
+from polars_mleval.splitting.stability import is_stable
 
 _SCHEMA = {"check": pl.String, "n_rows": pl.Int64, "example": pl.String}
+_UNPROVEN = "two collects agreed, but the next may not: collect the frame, and check that"
 
 
+@with_shared_parameters
 def leaks(
     frame: FrameT,
     split: IntoColumn = "split",
@@ -24,109 +35,222 @@ def leaks(
     columns: IntoColumns = None,
     by: IntoColumns = None,
 ) -> FrameT:
-    """One row a check, with the number of rows at fault and an example; 0 means no leak.
+    """Count the rows, groups and times that cross from one split into another.
 
-    "duplicate rows" are equal in `columns` (by default all but the split) to a row in another
-    split. "shared groups" counts the rows of each `group` that lies in several splits.
-    "overlapping times" counts rows that are not earlier than all of a later split, in the order
-    of the split's Enum or number, or of train, validation and test. Examples count rows from 0.
+    Parameters
+    ----------
+    frame
+        Shared; see `help(ml)`.
+    split : str or Expr, default "split"
+        The column of splits or folds. Rows where it is null are left out.
+    group : str or Expr, optional
+        Also count the rows of each value of this key, such as a customer, that lies in several
+        splits.
+    time : str or Expr, optional
+        Also count the rows that are not earlier than all the rows of every later split. The
+        splits' order is that of their Enum or number, or else train, validation, test.
+    columns : str, Expr or a list of them, optional
+        The columns in which two rows must be equal to be duplicates. The default is all but the
+        split.
+    by
+        Shared; see `help(ml)`.
 
+    Returns
+    -------
+    DataFrame or LazyFrame
+        One row per check, with `check`, `n_rows` (the rows at fault, so 0 means no leak) and
+        `example`, which counts rows from 0. The checks are "duplicate rows", "shared groups" and
+        "overlapping times". A lazy plan that may give other rows or splits at each collect is read
+        twice, and gets the check "changing rows" too. Its `n_rows` is null if both reads agree.
+
+    Examples
+    --------
     >>> frame = pl.DataFrame({"id": [1, 1, 2], "x": [5, 6, 7], "split": ["train", "test", "test"]})
     >>> frame.mleval.leaks("split", group="id").rows()
     [('duplicate rows', 0, None), ('shared groups', 2, '1 is in train and in test')]
     """
     source = Source(frame, by)
-    roles = {"split": split, "group": group, "time": time}
     given = {
-        role: key_field(source.column(one, role)).column
-        for role, one in roles.items()
-        if one is not None
+        role: key_field(source.column(column, role)).column
+        for role, column in {"split": split, "group": group, "time": time}.items()
+        if column is not None
     }
     if "time" in given:
         keys.check_time(given["time"])
     own = given["split"].expr.meta.root_names()
-    compared = [source.column(one, "columns").expr for one in as_list(columns)]
+    compared = [source.column(column, "columns").expr for column in as_list(columns)]
     compared = compared or [named(name) for name in source.schema if name not in own]
     if not compared:
         raise MlevalError("The frame has no column to compare besides the split.")
-    selected = source.lazy().select(
-        *source.key_exprs(),
-        *(one.expr.alias(role) for role, one in given.items()),
-        values=pl.struct(one.alias(str(index)) for index, one in enumerate(compared)),
-        row=pl.int_range(pl.len()),
-    )
+    values = {f"value {index}": expr for index, expr in enumerate(compared)}
+    roles = {role: column.expr for role, column in given.items()}
+    selected = frame.select(*source.key_exprs(), **roles, **values)
+    audit = _Audit(given, list(source.keys), list(values))
+    if isinstance(selected, pl.DataFrame):
+        return source.deliver(audit.report(selected), _SCHEMA, frame)
+    may_change = not is_stable(selected, in_order=False)
 
-    def compute(rows: pl.DataFrame, groups: Segments) -> Result:
-        rows = rows.with_columns(by=groups.ids, rank=_split_ranks(given["split"], rows))
-        rows = rows.drop_nulls("split").sort("row").with_columns(pl.col("split").cast(pl.String))
-        return stacked(
-            [_result(check, found, len(groups)) for check, found in _checks(rows, given).items()],
-            _SCHEMA,
-            len(groups),
+    def report(rows: pl.DataFrame) -> pl.DataFrame:
+        # The other engine is the likeliest to order the rows in another way.
+        return audit.report(rows, selected.collect(engine="in-memory") if may_change else None)
+
+    key_types = {key: column.dtype for key, column in zip(source.keys, source.by, strict=True)}
+    result = selected.map_batches(report, schema={**key_types, **_SCHEMA})
+    return source.deliver(result, _SCHEMA, frame)
+
+
+@dataclass(frozen=True, eq=False)
+class _Audit:
+    """Each check gives rows of its keys, "n_rows", "example" and the "row" of that example."""
+
+    given: Mapping[str, Column]
+    by: list[str]
+    values: list[str]
+
+    @property
+    def within(self) -> list[str]:
+        return self.by or ["whole"]
+
+    def report(self, given_rows: pl.DataFrame, again: pl.DataFrame | None = None) -> pl.DataFrame:
+        rows = (
+            given_rows.with_columns(whole=True, rank=self._ranks(given_rows["split"]))
+            .with_row_index("row")
+            .drop_nulls("split")
         )
+        checks = {"duplicate rows": self._duplicates(rows)}
+        if "group" in self.given:
+            checks["shared groups"] = self._shared_groups(rows.drop_nulls("group"))
+        if "time" in self.given:
+            checks["overlapping times"] = self._late_rows(rows.drop_nulls("time"))
+        if again is not None:
+            checks["changing rows"] = self._changed_rows(rows, again)
+        groups = given_rows.select(self.by).unique() if self.by else pl.DataFrame({"whole": True})
+        totals = [self._total(check, found, groups) for check, found in checks.items()]
+        return pl.concat(totals).sort(self.within, maintain_order=True).select(*self.by, *_SCHEMA)
 
-    return source.deliver(source.finish(selected, compute, _SCHEMA), _SCHEMA, frame)
+    def _total(self, check: str, found: pl.DataFrame, groups: pl.DataFrame) -> pl.DataFrame:
+        totals = found.group_by(self.within).agg(
+            pl.col("n_rows").cast(pl.Int64).sum(), pl.col("example").min_by("row")
+        )
+        every = groups.join(totals, self.within, "left", nulls_equal=True)
+        if check == "changing rows":
+            return every.with_columns(pl.col("example").fill_null(_UNPROVEN), check=pl.lit(check))
+        return every.with_columns(pl.col("n_rows").fill_null(0), check=pl.lit(check))
 
-
-def _split_ranks(column: Column, rows: pl.DataFrame) -> pl.Series:
-    splits = rows["split"]
-    if "time" in rows and not (splits.dtype.is_numeric() or isinstance(splits.dtype, pl.Enum)):
-        seen = splits.cast(pl.String).unique().drop_nulls().sort().to_list()
-        if not set(seen) <= set(SPLITS.categories):
+    def _ranks(self, splits: pl.Series) -> Array:
+        name = self.given["split"].name
+        if is_text(splits.dtype):
+            keys.check_spaces(name, splits)
+        if splits.dtype in (pl.String, pl.Categorical):
+            seen = splits.unique().drop_nulls().cast(pl.String).sort()
+            splits = splits.cast(SPLITS if set(seen) <= set(SPLITS.categories) else pl.Enum(seen))
+            has_order = splits.dtype == SPLITS
+        else:
+            has_order = splits.dtype.is_numeric() or isinstance(splits.dtype, pl.Enum)
+        if "time" in self.given and not has_order and splits.count():
+            seen = splits.unique().drop_nulls().cast(pl.String).sort()
             raise MlevalError(
-                f"The splits {listing(seen)} in {shown(column.name)} have no known order in time. "
+                f"The splits {listing(seen)} in {shown(name)} have no known order in time. "
                 "Cast the column to a `pl.Enum` that lists them from earliest to latest."
             )
-        splits = splits.cast(pl.String).cast(SPLITS)
-    if is_text(splits.dtype):
-        keys.check_spaces(column.name, splits)
-    return pl.Series(keys.ranks(column.name, splits))
+        return codes.ranks(name, splits)
 
-
-def _checks(rows: pl.DataFrame, given: dict[str, Column]) -> dict[str, pl.DataFrame]:
-    """For each check, frames of "by", "n_rows" and "example", the best example first."""
-    here, there = (
-        pl.col("split").first(),
-        pl.col("split").filter(pl.col("rank") != pl.col("rank").first()),
-    )
-
-    def shared(among: pl.DataFrame, key: str, example: pl.Expr) -> pl.DataFrame:
-        crossing = among.filter((pl.col("rank").min() != pl.col("rank").max()).over("by", key))
-        return crossing.group_by("by", key, maintain_order=True).agg(
-            n_rows=pl.len(), example=example
+    def _duplicates(self, rows: pl.DataFrame) -> pl.DataFrame:
+        return self._crossing(
+            rows, self.values, pl.format("row {} in {} is also in {}", "row", "here", "there")
         )
 
-    copy = pl.format("row {} in {} is also in {}", pl.col("row").first(), here, there.first())
-    checks = {"duplicate rows": shared(rows, "values", copy)}
-    if "group" in given:
-        ids = rows.drop_nulls("group")
-        ids = ids.with_columns(id=keys.identities(given["group"].name, ids["group"]))
-        dtype = given["group"].dtype
+    def _shared_groups(self, rows: pl.DataFrame) -> pl.DataFrame:
+        name, dtype = self.given["group"].name, self.given["group"].dtype
+        _refuse_nan(name, rows["group"])
+        if is_text(dtype):
+            keys.check_spaces(name, rows["group"])
         is_plain = not (dtype.is_nested() or dtype in (pl.Duration, pl.Binary))
-        text = pl.first("group") if is_plain else pl.format("the group of row {}", pl.first("row"))
-        checks["shared groups"] = shared(
-            ids, "id", pl.format("{} is in {} and in {}", text, here, there.first())
+        text = pl.col("group") if is_plain else pl.format("the group of row {}", "row")
+        return self._crossing(
+            rows, ["group"], pl.format("{} is in {} and in {}", text, "here", "there")
         )
-    if "time" in given:
-        timed = rows.drop_nulls("time")
-        timed = timed.with_columns(moment=keys.ranks(given["time"].name, timed["time"]))
-        starts = timed.group_by("by", "rank").agg(start=pl.col("moment").min()).sort("by", "rank")
-        later = starts.with_columns(pl.col("start").cum_min(reverse=True).shift(-1).over("by"))
-        late = timed.join(later, ["by", "rank"], maintain_order="left").filter(
-            pl.col("moment") >= pl.col("start")
+
+    def _crossing(self, rows: pl.DataFrame, alike: list[str], example: pl.Expr) -> pl.DataFrame:
+        """The sets of rows that are equal in these columns, and lie in several splits."""
+        equal = [*self.by, *alike]
+        rows = rows.select(*self.within, *alike, "rank", "split", "row")
+        suspects = rows.filter(_may_cross(rows.select(equal).hash_rows(), rows["rank"].to_numpy()))
+        by_split = (
+            suspects.lazy()
+            .group_by(*self.within, *alike, "rank")
+            .agg(pl.first("split"), pl.min("row"), n_rows=pl.len())
+        )
+        splits = pl.col("split").cast(pl.String).sort_by("row")
+        return (
+            by_split.group_by(*self.within, *alike)
+            .agg(pl.sum("n_rows"), pl.min("row"), pl.len(), splits=splits)
+            .filter(pl.col("len") > 1)
+            .with_columns(here=pl.col("splits").list.get(0), there=pl.col("splits").list.get(1))
+            .select(*self.within, "n_rows", "row", example=example)
+            .collect()
+        )
+
+    def _late_rows(self, rows: pl.DataFrame) -> pl.DataFrame:
+        _refuse_nan(self.given["time"].name, rows["time"])
+        split, time = [*self.by, "rank"], pl.col("time").to_physical()
+        limit = pl.col("start").cum_min(reverse=True).shift(-1)
+        overlapping = (
+            rows.lazy()
+            .group_by(split)
+            .agg(start=time.min(), end=time.max())
+            .sort("rank")
+            .with_columns(limit=limit.over(self.by) if self.by else limit)
+            .filter(pl.col("end") >= pl.col("limit"))
+            .collect()
         )
         example = pl.format("row {} in {} is not before every later split", "row", "split")
-        checks["overlapping times"] = late.select("by", n_rows=1, example=example)
-    return checks
+        return (
+            (rows if len(overlapping) else rows.clear())
+            .lazy()
+            .join(overlapping.lazy(), split, nulls_equal=True)
+            .filter(time >= pl.col("limit"))
+            .group_by(*self.within, "rank")
+            .agg(pl.first("split").cast(pl.String), pl.min("row"), n_rows=pl.len())
+            .select(*self.within, "n_rows", "row", example=example)
+            .collect()
+        )
+
+    def _changed_rows(self, rows: pl.DataFrame, again: pl.DataFrame) -> pl.DataFrame:
+        """The rows that a second collect does not have in the same split."""
+        # Sums of floats differ between collects in their last bits, and that is no leak.
+        first, second = (
+            read.select(*self.by, "split", *self.values).cast({pl.Float64: pl.Float32}).hash_rows()
+            for read in (rows, again)
+        )
+        example = pl.format(
+            "row {} in {} is not there at the next collect: collect the frame once",
+            "row",
+            pl.col("split").cast(pl.String),
+        )
+        changed = rows.filter(~first.is_in(second.implode()))
+        return changed.select(*self.within, "row", n_rows=1, example=example)
 
 
-def _result(check: str, found: pl.DataFrame, size: int) -> Result:
-    totals = found.group_by("by").agg(pl.col("n_rows").sum(), pl.col("example").first())
-    every = pl.DataFrame({"by": np.arange(size)}).join(totals, "by", "left", maintain_order="left")
-    return Result(
-        {
-            "check": repeated(check, size),
-            "n_rows": every["n_rows"].fill_null(0),
-            "example": every["example"],
-        }
-    )
+def _refuse_nan(name: str, values: pl.Series) -> None:
+    if values.dtype.is_float() and values.is_nan().any():
+        raise refuse_nan(name)
+
+
+def _may_cross(hashes: pl.Series, ranks: Array) -> pl.Series:
+    """Whether a row of another split has much the same hash. Sorting tells that quickly."""
+    bits = np.uint64(int(ranks.max(initial=0)).bit_length())
+    packed = hashes.to_numpy() << bits
+    np.bitwise_or(packed, ranks, out=packed, dtype=np.uint64, casting="unsafe")
+    sort_each(packed, Segments.of_sizes([len(packed)]))
+
+    def shared(block: slice) -> Array:
+        earlier, later = packed[:-1][block], packed[1:][block]
+        change = earlier ^ later
+        found: Array = later[(change != 0) & (change >> bits == 0)] >> bits
+        return found
+
+    crossing = np.concatenate([packed[:0], *threaded(shared, blocks(len(packed) - 1, BLOCK))])
+    if not len(crossing):
+        return pl.repeat(False, len(hashes), eager=True)
+    return (hashes & (2 ** (64 - int(bits)) - 1)).is_in(pl.Series(crossing).implode())

@@ -9,7 +9,7 @@ from polars.io.plugins import register_io_source
 
 from polars_mleval.inputs.columns import named
 from polars_mleval.inputs.source import Frame
-from polars_mleval.splitting.stability import FixedSource
+from polars_mleval.splitting.stability import FixedSource, hashed_keys
 from polars_mleval.splitting.stability import is_stable as is_stable
 
 _BATCH = 1 << 18
@@ -22,23 +22,39 @@ _UNORDERED_STEP = re.compile(
     rf"^ *(\w+\[maintain_order: false|UNPIVOT |(?!ASOF)[A-Z]+ JOIN:|PYTHON\[{_KEPT_UNORDERED}\])",
     re.MULTILINE,
 )
-CONTENT_ORDER = pl.struct(pl.exclude(pl.Object)).arg_sort()
 
 # Where only a sort follows, polars lets a scan's batches arrive in any order, which reorders ties.
 _ORDERED_SCANS = pl.QueryOptFlags(check_order_observe=False)
 
 
-def is_ranked_by_content(frame: object) -> bool:
-    return isinstance(frame, pl.LazyFrame) and bool(
-        _UNORDERED_STEP.search(frame.explain(optimized=False))
+def fold_order(frame: Frame) -> pl.Expr | None:
+    """The rows' positions in the order that random folds follow, or None for their own order."""
+    if isinstance(frame, pl.DataFrame):
+        return None
+    by_content = pl.struct(pl.exclude(pl.Object)).arg_sort() if _is_unordered(frame) else None
+    keys = [named(name) for name in hashed_keys(frame)]
+    if not keys:
+        return by_content
+    # Neither the position nor a row index repeats here, unless polars found the keys sorted and
+    # used no hash table.
+    is_sorted = keys[0].drop_nulls().is_sorted() | keys[0].drop_nulls().is_sorted(descending=True)
+    as_given = (
+        pl.int_range(pl.len(), dtype=pl.get_index_type()) if by_content is None else by_content
     )
+    return pl.when(is_sorted).then(as_given).otherwise(pl.struct(keys).arg_sort())
+
+
+def _is_unordered(frame: pl.LazyFrame) -> bool:
+    return bool(_UNORDERED_STEP.search(frame.explain(optimized=False)))
 
 
 def read_in_fold_order(frame: Frame, **exprs: pl.Expr) -> pl.DataFrame:
     """`frame.select(**exprs)`, read once, with its rows in the order that random folds follow."""
-    if is_ranked_by_content(frame):
-        exprs = {name: expr.gather(CONTENT_ORDER) for name, expr in exprs.items()}
-    return frame.lazy().select(**exprs).collect(engine="in-memory", optimizations=_ORDERED_SCANS)
+    selected = frame.lazy().select(**exprs)
+    if (order := fold_order(frame)) is not None:
+        rows = pl.struct(expr.alias(name) for name, expr in exprs.items())
+        selected = frame.lazy().select(rows.gather(order).alias("rows")).unnest("rows")
+    return selected.collect(engine="in-memory", optimizations=_ORDERED_SCANS)
 
 
 def kept(
@@ -46,7 +62,7 @@ def kept(
 ) -> pl.LazyFrame:
     """A plan that reads and splits the frame at its first collect, and then gives those rows."""
     source = _KeptRows(lambda: split(frame.collect(optimizations=_ORDERED_SCANS)))
-    name = _KEPT_UNORDERED if is_ranked_by_content(frame) else _KEPT
+    name = _KEPT_UNORDERED if _is_unordered(frame) else _KEPT
     return register_io_source(source, schema=schema, is_pure=True, explain_name=name)
 
 

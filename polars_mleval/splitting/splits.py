@@ -12,7 +12,7 @@ from polars_mleval.inputs.errors import MlevalError, shown
 from polars_mleval.inputs.options import check_number
 from polars_mleval.inputs.source import FrameT, Source
 from polars_mleval.kernels.segments import Array
-from polars_mleval.splitting.plans import CONTENT_ORDER, is_ranked_by_content, kept
+from polars_mleval.splitting.plans import fold_order, kept
 from polars_mleval.splitting.splitter import Splitter, check_folds
 from polars_mleval.splitting.stability import OWN_COLUMN, is_stable
 
@@ -197,20 +197,20 @@ class _Split:
     def added_to(self, frame: FrameT) -> FrameT:
         if isinstance(frame, pl.DataFrame):
             return self._eager(frame)
-        by_content = self.splitter.is_random_by_row and is_ranked_by_content(frame)
+        order = fold_order(frame) if self.splitter.is_random_by_row else None
         lazy = self._lazy(frame)
-        if not by_content and is_stable(frame.select(**self.inputs), in_order=not self._is_by_id):
+        if order is None and is_stable(frame.select(**self.inputs), in_order=not self._is_by_id):
             return lazy
         # Otherwise a row could be trained on in one collect, and tested on in the next.
-        return kept(frame, lambda rows: self._eager(rows, by_content), lazy.collect_schema())
+        return kept(frame, lambda rows: self._eager(rows, order), lazy.collect_schema())
 
     @property
     def _is_by_id(self) -> bool:
         return "id" in self.inputs
 
-    def _eager(self, frame: pl.DataFrame, by_content: bool = False) -> pl.DataFrame:
+    def _eager(self, frame: pl.DataFrame, ranking: pl.Expr | None = None) -> pl.DataFrame:
         values = frame.select(**self.inputs)
-        order = frame.select(CONTENT_ORDER).to_series() if by_content else None
+        order = None if ranking is None else frame.select(ranking).to_series()
         if order is not None:
             values = values[order]
 

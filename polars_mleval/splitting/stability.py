@@ -5,6 +5,7 @@ safe. The plan is read through the node traverser that polars offers to executio
 not a stable API.
 """
 
+from contextlib import suppress
 from typing import Any
 
 import polars as pl
@@ -56,7 +57,7 @@ def is_stable(frame: object, *, in_order: bool = True) -> bool:
     """Whether each collect gives the same rows and, with `in_order`, in the same order."""
     if not isinstance(frame, pl.LazyFrame):
         return True
-    plan = frame._ldf.with_optimizations(pl.QueryOptFlags.none()._pyoptflags).visit()
+    plan = _traverser(frame)
     pending = [(plan.get_node(), in_order)]
     try:
         while pending:
@@ -67,6 +68,55 @@ def is_stable(frame: object, *, in_order: bool = True) -> bool:
     except (_UnstableError, NotImplementedError):
         return False
     return True
+
+
+def hashed_keys(frame: pl.LazyFrame) -> list[str]:
+    """The keys of a hash table whose order shows in a row index, or is that of a lone expression.
+
+    Such rows come from `unique` or `group_by` and then `with_row_index`, or from the expressions
+    `unique` and `value_counts`. The list is empty for any other plan.
+    """
+    plan, columns = _traverser(frame), frame.collect_schema().names()
+    indices: set[str] = set()
+    computed: set[str] = set()
+    with suppress(_UnstableError, NotImplementedError):
+        while True:
+            step, exprs = plan.view_current_node(), plan.get_exprs()
+            kind = type(step).__name__
+            if kind == "Select" and len(exprs) == 1 and _is_hashed(plan, exprs[0].node):
+                return [name for name in columns if name not in indices]
+            if kind in ("Distinct", "GroupBy"):
+                keys = _keys_of(plan, step)
+                is_intact = set(keys) <= set(columns) - computed
+                return keys if indices and is_intact and not _order_of(step)[0] else []
+            if kind == "MapFunction" and step.function[0] == "row_index":
+                indices.add(step.function[1])
+            elif kind in ("Select", "HStack") and _is_row_wise(plan):
+                computed |= {
+                    expr.output_name
+                    for expr in exprs
+                    if getattr(plan.view_expression(expr.node), "name", None) != expr.output_name
+                }
+            elif kind != "Filter" and not (kind == "MapFunction" and step.function[0] == "unnest"):
+                break
+            plan.set_node(plan.get_inputs()[0])
+    return []
+
+
+def _is_hashed(plan: Any, node: int) -> bool:
+    function = getattr(plan.view_expression(node), "function_data", ())
+    # The first option of either function asks for an order.
+    return function[:2] in (("unique", False), ("value_counts", False))
+
+
+def _keys_of(plan: Any, step: Any) -> list[str]:
+    if type(step).__name__ == "GroupBy":
+        return [key.output_name for key in step.keys]
+    return list(step.options[1] or plan.get_schema())
+
+
+def _traverser(frame: pl.LazyFrame) -> Any:
+    return frame._ldf.with_optimizations(pl.QueryOptFlags.none()._pyoptflags).visit()
 
 
 def _check_step(plan: Any, needs_order: bool) -> bool:
@@ -80,12 +130,18 @@ def _check_step(plan: Any, needs_order: bool) -> bool:
     keeps_order, reads_order = _order_of(step)
     if needs_order and not keeps_order:
         raise _UnstableError
+    return not _is_row_wise(plan) or needs_order or reads_order
+
+
+def _is_row_wise(plan: Any) -> bool:
+    """Raise unless the current step's expressions are stable. Return whether all are row-wise."""
     exprs = [expr.node for expr in plan.get_exprs() if expr.output_name != OWN_COLUMN]
+    all_row_wise = True
     while exprs:
         inputs, is_row_wise = _inputs_of(plan.view_expression(exprs.pop()))
         exprs += inputs
-        reads_order = reads_order or not is_row_wise
-    return needs_order or reads_order
+        all_row_wise &= is_row_wise
+    return all_row_wise
 
 
 def _order_of(step: Any) -> tuple[bool, bool]:
