@@ -1,5 +1,7 @@
 """The columns that constrain a split, as integers in the order of their values; -1 for a null."""
 
+from collections.abc import Callable
+
 import numpy as np
 import polars as pl
 
@@ -17,9 +19,11 @@ _MOST_NUMERIC_CLASSES = 20
 def strata(name: str, values: pl.Series) -> Array:
     """Each row's class, or the decile of its measurement."""
     if is_text(values.dtype):
-        seen = labels.distinct_labels(name, values)
+        distinct_text = _by_blocks(values, pl.Series.unique)
+        seen = labels.distinct_labels(name, distinct_text)
         labels.check_spelling(shown(name), seen, labels.declared_labels([values.dtype]))
-        values = values.cast(pl.Enum(sorted(map(str, seen))))
+        in_order = pl.Enum(sorted(map(str, seen)))
+        values = _by_blocks(values, lambda block: block.cast(in_order))
     codes = ranks(name, values)
     distinct = int(codes.max(initial=-1)) + 1
     is_measured = values.dtype.is_numeric() or values.dtype.is_temporal()
@@ -30,6 +34,12 @@ def strata(name: str, values: pl.Series) -> Array:
         return np.append(keys.dense(deciles)[0], -1).astype(np.int8)[codes]
     labels.check_class_count(name, distinct, labels.MAX_DENSE_CLASSES)
     return codes
+
+
+def _by_blocks(values: pl.Series, function: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """Polars runs a method of a Series on one thread."""
+    pieces = blocks(max(len(values), 1), 8 * BLOCK)
+    return pl.concat(threaded(lambda block: function(values[block]), pieces))
 
 
 def groups(name: str, values: pl.Series) -> Array:
@@ -47,7 +57,9 @@ def ranks(name: str, values: pl.Series) -> Array:
     low, high = int(values.min()), int(values.max())  # type: ignore[arg-type]
     if high - low > len(values) or max(-low, high) >= 2**63:
         return keys.ranks(name, values)
-    pieces, is_present = blocks(len(values), 4 * BLOCK), np.zeros(high - low + 1, bool)
+    if low == 0 and high <= 1:
+        return values.cast(pl.Int8).to_numpy()
+    pieces, is_present = blocks(len(values), BLOCK), np.zeros(high - low + 1, bool)
 
     def offsets(block: slice) -> Array:
         return values[block].cast(pl.Int64).to_numpy() - low

@@ -112,11 +112,9 @@ class _Audit:
         return self.by or ["whole"]
 
     def report(self, given_rows: pl.DataFrame, again: pl.DataFrame | None = None) -> pl.DataFrame:
-        rows = (
-            given_rows.with_columns(whole=True, rank=self._ranks(given_rows["split"]))
-            .with_row_index("row")
-            .drop_nulls("split")
-        )
+        splits = self._in_order(given_rows["split"])
+        rows = given_rows.with_columns(splits, rank=codes.ranks(self.given["split"].name, splits))
+        rows = rows.with_columns(whole=True).with_row_index("row").drop_nulls("split")
         checks = {"duplicate rows": self._duplicates(rows)}
         if "group" in self.given:
             checks["shared groups"] = self._shared_groups(rows.drop_nulls("group"))
@@ -137,28 +135,32 @@ class _Audit:
             return every.with_columns(pl.col("example").fill_null(_UNPROVEN), check=pl.lit(check))
         return every.with_columns(pl.col("n_rows").fill_null(0), check=pl.lit(check))
 
-    def _ranks(self, splits: pl.Series) -> Array:
+    def _in_order(self, splits: pl.Series) -> pl.Series:
+        """The splits in a type that sorts them from the earliest, if they have an order."""
         name = self.given["split"].name
+        if isinstance(splits.dtype, pl.Enum):
+            keys.check_spaces(name, splits.dtype.categories)
+            return splits
         if is_text(splits.dtype):
-            keys.check_spaces(name, splits)
-        if splits.dtype in (pl.String, pl.Categorical):
             seen = splits.unique().drop_nulls().cast(pl.String).sort()
+            keys.check_spaces(name, seen)
             splits = splits.cast(SPLITS if set(seen) <= set(SPLITS.categories) else pl.Enum(seen))
             has_order = splits.dtype == SPLITS
         else:
-            has_order = splits.dtype.is_numeric() or isinstance(splits.dtype, pl.Enum)
+            has_order = splits.dtype.is_numeric()
         if "time" in self.given and not has_order and splits.count():
             seen = splits.unique().drop_nulls().cast(pl.String).sort()
             raise MlevalError(
                 f"The splits {listing(seen)} in {shown(name)} have no known order in time. "
                 "Cast the column to a `pl.Enum` that lists them from earliest to latest."
             )
-        return codes.ranks(name, splits)
+        return splits
 
     def _duplicates(self, rows: pl.DataFrame) -> pl.DataFrame:
-        return self._crossing(
-            rows, self.values, pl.format("row {} in {} is also in {}", "row", "here", "there")
-        )
+        hashes = rows.select(*self.by, *self.values).hash_rows()
+        suspects = rows.filter(_may_cross(hashes, rows["rank"].to_numpy()))
+        example = pl.format("row {} in {} is also in {}", "row", "here", "there")
+        return self._crossing(suspects, self.values, example)
 
     def _shared_groups(self, rows: pl.DataFrame) -> pl.DataFrame:
         name, dtype = self.given["group"].name, self.given["group"].dtype
@@ -173,22 +175,26 @@ class _Audit:
 
     def _crossing(self, rows: pl.DataFrame, alike: list[str], example: pl.Expr) -> pl.DataFrame:
         """The sets of rows that are equal in these columns, and lie in several splits."""
-        equal = [*self.by, *alike]
-        rows = rows.select(*self.within, *alike, "rank", "split", "row")
-        suspects = rows.filter(_may_cross(rows.select(equal).hash_rows(), rows["rank"].to_numpy()))
-        by_split = (
-            suspects.lazy()
-            .group_by(*self.within, *alike, "rank")
-            .agg(pl.first("split"), pl.min("row"), n_rows=pl.len())
-        )
-        splits = pl.col("split").cast(pl.String).sort_by("row")
-        return (
-            by_split.group_by(*self.within, *alike)
-            .agg(pl.sum("n_rows"), pl.min("row"), pl.len(), splits=splits)
-            .filter(pl.col("len") > 1)
-            .with_columns(here=pl.col("splits").list.get(0), there=pl.col("splits").list.get(1))
-            .select(*self.within, "n_rows", "row", example=example)
+        crossing = (
+            rows.lazy()
+            .group_by(*self.by, *alike)
+            .agg(pl.min("row"), n_rows=pl.len(), low=pl.min("rank"), high=pl.max("rank"))
+            .filter(pl.col("low") != pl.col("high"))
+            .with_columns(whole=True)
+            .group_by(self.within)
+            .agg(pl.sum("n_rows"), pl.min("row"), pl.col("low", "high").min_by("row"))
             .collect()
+        )
+        if crossing.is_empty():
+            return crossing.select(*self.within, "n_rows", "row", example=pl.lit(None, pl.String))
+        first = rows.drop(self.within)[rows["row"].search_sorted(crossing["row"])]
+        names = rows.lazy().group_by("rank").agg(there=pl.first("split").cast(pl.String)).collect()
+        other = pl.when(pl.col("rank") == pl.col("low")).then("high").otherwise("low")
+        return (
+            crossing.hstack(first.drop("row"))
+            .with_columns(rank=other, here=pl.col("split").cast(pl.String))
+            .join(names, "rank")
+            .select(*self.within, "n_rows", "row", example=example)
         )
 
     def _late_rows(self, rows: pl.DataFrame) -> pl.DataFrame:
@@ -219,8 +225,9 @@ class _Audit:
     def _changed_rows(self, rows: pl.DataFrame, again: pl.DataFrame) -> pl.DataFrame:
         """The rows that a second collect does not have in the same split."""
         # Sums of floats differ between collects in their last bits, and that is no leak.
+        columns = [*self.by, pl.col("split").cast(pl.String), *self.values]
         first, second = (
-            read.select(*self.by, "split", *self.values).cast({pl.Float64: pl.Float32}).hash_rows()
+            read.select(columns).cast({pl.Float64: pl.Float32}).hash_rows()
             for read in (rows, again)
         )
         example = pl.format(

@@ -7,7 +7,7 @@ from polars_mleval.kernels.sorting import sort_each
 from polars_mleval.kernels.threads import blocks, threaded
 
 # So many rows at a time stay in the processor's cache.
-BLOCK = 1 << 16
+BLOCK = 1 << 17
 _GAMMA = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -53,19 +53,22 @@ def stratified_order(strata: Array | None, rows: Array | range, state: int | Non
     targets = each.starts + np.cumsum(counts, axis=0) - counts
     packed = np.empty(size, np.uint64)
 
+    def keys_at(positions: Array) -> Array:
+        if state is None:
+            return positions
+        numbers = positions if isinstance(rows, range) else rows[positions]
+        return _packed(splitmix64(state, numbers), positions, size)
+
     def fill(index: int) -> None:
         block = pieces[index]
-        keys = positions = np.arange(block.start, block.stop, dtype=np.uint64)
-        if state is not None:
-            numbers = positions if isinstance(rows, range) else rows[block]
-            keys = _packed(splitmix64(state, numbers), positions, size)
         if strata is None:
-            packed[block] = keys
+            packed[block] = keys_at(np.arange(block.start, block.stop))
             return
         order, own = grouping(strata[block], len(each))
-        packed[np.repeat(targets[index] - own.starts, own.sizes) + np.arange(len(order))] = keys[
-            order
-        ]
+        keys = keys_at(order + block.start)
+        for stratum in np.flatnonzero(own.sizes).tolist():
+            start, stop = own.offsets[stratum : stratum + 2]
+            packed[targets[index, stratum] :][: stop - start] = keys[start:stop]
 
     list(threaded(fill, range(len(pieces))))
     if state is not None:

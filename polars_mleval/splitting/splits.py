@@ -245,5 +245,6 @@ class _Split:
         parts = self.splitter.parts(values, by, self.shares, repeat)
         if not self.splitter.is_holdout:
             return parts.cast(pl.Int64)
+        codes = parts.reinterpret(signed=False)
         has_validation = len(self.shares) == 3
-        return (parts if has_validation else parts * 2).cast(pl.UInt8).cat.to(SPLITS)
+        return (codes if has_validation else codes + codes).cat.to(SPLITS)
