@@ -1,6 +1,6 @@
-"""Rows to parts: folds, or train, validation and test.
+"""Divides rows into parts: folds, or train, validation and test.
 
-What a seed gives must never change, so all that decides here is integer arithmetic or a single
+What a seed gives must never change, so every decision here rests on integer arithmetic or a single
 division, which every machine rounds alike.
 """
 
@@ -39,7 +39,7 @@ def by_rows(strata: Array | None, rows: Array | range, state: int | None, shares
     dealt = _deal(len(rows), shares)
     order = stratified_order(strata, rows, state)
     if state is None:
-        sizes = [len(rows)] if strata is None else np.bincount(strata)
+        sizes = [len(rows)] if strata is None else _sizes(strata)
         for start, stop in Segments.of_sizes(sizes).bounds():
             dealt[start:stop].sort(kind="stable")
     parts = np.empty_like(dealt)
@@ -68,9 +68,17 @@ def _deal(n: int, shares: Array) -> Array:
     return dealt
 
 
+def _sizes(codes: Array) -> Array:
+    """`np.bincount`, without its copy of all the codes as Int64."""
+    sizes = np.zeros(int(codes.max()) + 1, np.int64)
+    for block in blocks(len(codes), max(BLOCK, len(sizes))):
+        sizes += np.bincount(codes[block], minlength=len(sizes))
+    return sizes
+
+
 def by_time(times: Array, shares: Array) -> Array:
     """Consecutive stretches of dense time ranks."""
-    before = np.concatenate([[0], np.cumsum(np.bincount(times))])
+    before = np.concatenate([[0], np.cumsum(_sizes(times))])
     targets, count = part_sizes(len(times), shares), len(shares)
 
     def nearest(rows: float, first: int, last: int) -> int:
@@ -101,7 +109,7 @@ def by_time(times: Array, shares: Array) -> Array:
 
 def by_groups(groups: Array, strata: Array | None, keys: Array, shares: Array) -> Array:
     """Whole groups, each with a random key, in parts that are even in each stratum and overall."""
-    group_sizes = np.bincount(groups)
+    group_sizes = _sizes(groups)
     leaning = np.zeros(len(keys)) if strata is None else np.bincount(groups, strata) / group_sizes
     unit = _units(group_sizes, leaning, keys, max(_UNITS, 2 * len(shares)))
     count = int(unit.max()) + 1

@@ -62,7 +62,7 @@ def ranks(name: str, values: pl.Series) -> Array:
     pieces, is_present = blocks(len(values), BLOCK), np.zeros(high - low + 1, bool)
 
     def offsets(block: slice) -> Array:
-        return values[block].cast(pl.Int64).to_numpy() - low
+        return np.asarray(values[block].cast(pl.Int64).to_numpy() - low)
 
     list(threaded(lambda block: is_present.put(offsets(block), True), pieces))
     table = np.cumsum(is_present) - 1

@@ -97,7 +97,8 @@ def _digests(text: pl.Series) -> Array:
     # A text's last word runs into the next text.
     masks = np.array([(1 << 8 * used) - 1 for used in range(9)], np.uint64)
     words[each.offsets[1:] - 1] &= masks[lengths - 8 * (each.sizes - 1)]
-    return np.add.reduceat(splitmix64(words, index), each.starts) + lengths.view(np.uint64)
+    sums: Array = np.add.reduceat(splitmix64(words, index), each.starts)
+    return sums + lengths.view(np.uint64)
 
 
 def by_id(prints: Array, state: int, shares: Array, *, is_holdout: bool) -> Array:

@@ -260,4 +260,5 @@ def _may_cross(hashes: pl.Series, ranks: Array) -> pl.Series:
     crossing = np.concatenate([packed[:0], *threaded(shared, blocks(len(packed) - 1, BLOCK))])
     if not len(crossing):
         return pl.repeat(False, len(hashes), eager=True)
-    return (hashes & (2 ** (64 - int(bits)) - 1)).is_in(pl.Series(crossing).implode())
+    kept_bits: pl.Series = hashes & (2 ** (64 - int(bits)) - 1)
+    return kept_bits.is_in(pl.Series(crossing).implode())

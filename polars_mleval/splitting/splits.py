@@ -167,6 +167,14 @@ def _check_new(source: Source, names: Sequence[str]) -> None:
             )
 
 
+def _check_unchanged(first: int, now: int) -> None:
+    if first != now:
+        raise MlevalError(
+            f"The data had {first:,} rows when it was first split, and now has {now:,}, so rows "
+            "would change sides. For data that changes, pass a key as `id=`."
+        )
+
+
 def _inputs(source: Source, splitter: Splitter) -> dict[str, pl.Expr]:
     """What a split reads, by role, with the keys of `by` under names of their own."""
     roles = {role: column.expr for role, column in splitter.columns.items()}
@@ -221,9 +229,13 @@ class _Split:
         return self._repeated(with_parts)
 
     def _lazy(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        first_read: dict[str, int] = {}
+
         def with_parts(repeat: int) -> pl.LazyFrame:
             def parts_of(columns: Sequence[pl.Series]) -> pl.Series:
                 values = pl.DataFrame(dict(zip(self.inputs, columns, strict=True)))
+                if not self._is_by_id:
+                    _check_unchanged(first_read.setdefault("rows", len(values)), len(values))
                 return self._parts(values, repeat)
 
             inputs = list(self.inputs.values())

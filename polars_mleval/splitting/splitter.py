@@ -1,6 +1,6 @@
 """The columns and the seed that decide each row's part."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +19,7 @@ from polars_mleval.splitting.shuffling import splitmix64, stream
 _MOST_FOLDS = 1_000_000
 _MOST_GROUPED_FOLDS = 10_000
 
-_ENCODERS = {
+_ENCODERS: dict[str, Callable[[str, pl.Series], Array]] = {
     "stratify": codes.strata,
     "group": codes.groups,
     "time": codes.ranks,

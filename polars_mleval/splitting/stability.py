@@ -86,9 +86,9 @@ def hashed_keys(frame: pl.LazyFrame) -> list[str]:
             if kind == "Select" and len(exprs) == 1 and _is_hashed(plan, exprs[0].node):
                 return [name for name in columns if name not in indices]
             if kind in ("Distinct", "GroupBy"):
-                keys = _keys_of(plan, step)
+                keys = _unordered_keys(plan, step)
                 is_intact = set(keys) <= set(columns) - computed
-                return keys if indices and is_intact and not _order_of(step)[0] else []
+                return keys if indices and is_intact else []
             if kind == "MapFunction" and step.function[0] == "row_index":
                 indices.add(step.function[1])
             elif kind in ("Select", "HStack") and _is_row_wise(plan):
@@ -109,10 +109,11 @@ def _is_hashed(plan: Any, node: int) -> bool:
     return function[:2] in (("unique", False), ("value_counts", False))
 
 
-def _keys_of(plan: Any, step: Any) -> list[str]:
+def _unordered_keys(plan: Any, step: Any) -> list[str]:
     if type(step).__name__ == "GroupBy":
-        return [key.output_name for key in step.keys]
-    return list(step.options[1] or plan.get_schema())
+        return [] if step.maintain_order else [key.output_name for key in step.keys]
+    _, subset, maintain_order = step.options[:3]
+    return [] if maintain_order else list(subset or plan.get_schema())
 
 
 def _traverser(frame: pl.LazyFrame) -> Any:
