@@ -98,7 +98,8 @@ def _digests(text: pl.Series) -> Array:
     masks = np.array([(1 << 8 * used) - 1 for used in range(9)], np.uint64)
     words[each.offsets[1:] - 1] &= masks[lengths - 8 * (each.sizes - 1)]
     sums: Array = np.add.reduceat(splitmix64(words, index), each.starts)
-    return sums + lengths.view(np.uint64)
+    sums += lengths.view(np.uint64)
+    return sums
 
 
 def by_id(prints: Array, state: int, shares: Array, *, is_holdout: bool) -> Array:

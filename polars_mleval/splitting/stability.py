@@ -34,9 +34,9 @@ _ROW_WISE_FAMILIES = frozenset(
 _IN_ORDER = frozenset(
     """
     count cum_count cum_max cum_min diff first gather_every last max median min n_unique null_count
-    rank repeat reverse shift fill_null_with_strategy ArrayFunction.Explode RangeFunction.IntRange
-    BooleanFunction.IsFirstDistinct BooleanFunction.IsLastDistinct BooleanFunction.IsSorted
-    StringFunction.ConcatVertical
+    rank repeat reverse shift shift_and_fill fill_null_with_strategy ArrayFunction.Explode
+    RangeFunction.IntRange BooleanFunction.IsFirstDistinct BooleanFunction.IsLastDistinct
+    BooleanFunction.IsSorted StringFunction.ConcatVertical
     """.split()  # noqa: SIM905
 )
 _UNSTABLE_VARIANTS = frozenset(

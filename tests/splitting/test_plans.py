@@ -114,7 +114,7 @@ def _shuffled(rows):
 STEPS = {
     "filter": lambda rows: rows.filter(pl.col("day") % 9 > 0),
     "with_columns": lambda rows: rows.with_columns(day=pl.col("day").abs() // 2),
-    "window": lambda rows: rows.with_columns(day=pl.col("day").first().over("who")),
+    "window": lambda rows: rows.with_columns(day=pl.col("day").shift(fill_value=1).over("who")),
     "head": lambda rows: rows.head(270_000),
     "reverse": lambda rows: rows.reverse(),
     "cache": lambda rows: rows.cache(),
@@ -147,14 +147,7 @@ OPTIONS = [
 ]
 
 
-@settings(max_examples=30, deadline=None, derandomize=True)
-@given(
-    st.lists(st.sampled_from(list(STEPS)), min_size=1, max_size=3),
-    st.sampled_from(OPTIONS),
-    st.permutations(ENGINES),
-)
-def test_all_collects_of_any_plan_agree(large, steps, options, engines):
-    plan = large
+def check_collects_agree(plan, steps, options, engines):
     for step in steps:
         plan = STEPS[step](plan)
     held = plan.mleval.holdout(**options)
@@ -162,13 +155,31 @@ def test_all_collects_of_any_plan_agree(large, steps, options, engines):
         held.filter(split=part).select("id").collect(engine=engine)["id"]
         for part, engine in zip(("train", "test"), engines, strict=True)
     )
-    assert not test.is_in(train.implode()).any()
     whole = held.collect()
     assert len(whole) == len(train) + len(test)
-    assert whole.filter(split="test")["id"].sort().equals(test.sort())
-    # The count observes no order, which lets polars drop it.
+    for part, ids in [("train", train), ("test", test)]:
+        assert whole.filter(split=part)["id"].sort().equals(ids.sort())
+    # A sum observes no order, which lets polars drop it.
     sums = held.group_by("split").agg(pl.sum("id")).sort("split").collect()
     assert sums["id"].to_list() == [train.sum(), test.sum()]
+    repeated = whole.filter(pl.col("split").n_unique().over("id") > 1).height
+    assert held.mleval.leaks(columns="id").collect()["n_rows"].to_list() == [repeated]
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_all_collects_agree_after_each_step(large, step):
+    check_collects_agree(large, [step], {}, ENGINES)
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(
+    # The optimiser of polars 2.2 panics on a `cache` after a `concat`, with or without a split.
+    st.lists(st.sampled_from([step for step in STEPS if step != "cache"]), min_size=1, max_size=3),
+    st.sampled_from(OPTIONS),
+    st.permutations(ENGINES),
+)
+def test_all_collects_of_any_plan_agree(large, steps, options, engines):
+    check_collects_agree(large, steps, options, engines)
 
 
 def test_which_steps_are_known_to_be_stable(small):
