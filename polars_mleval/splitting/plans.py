@@ -58,11 +58,16 @@ def read_in_fold_order(frame: Frame, **exprs: pl.Expr) -> pl.DataFrame:
 
 
 def kept(
-    frame: pl.LazyFrame, split: Callable[[pl.DataFrame], pl.DataFrame], schema: pl.Schema
+    frame: pl.LazyFrame,
+    split: Callable[[pl.DataFrame], pl.DataFrame],
+    schema: pl.Schema,
+    *,
+    is_ranked: bool,
 ) -> pl.LazyFrame:
     """A plan that reads and splits the frame at its first collect, and then gives those rows."""
     source = _KeptRows(lambda: split(frame.collect(optimizations=_ORDERED_SCANS)))
-    name = _KEPT_UNORDERED if _is_unordered(frame) else _KEPT
+    # The name tells a later split of these rows that their order differs from run to run.
+    name = _KEPT_UNORDERED if is_ranked or _is_unordered(frame) else _KEPT
     return register_io_source(source, schema=schema, is_pure=True, explain_name=name)
 
 

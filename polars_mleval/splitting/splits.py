@@ -210,7 +210,12 @@ class _Split:
         if order is None and is_stable(frame.select(**self.inputs), in_order=not self._is_by_id):
             return lazy
         # Otherwise a row could be trained on in one collect, and tested on in the next.
-        return kept(frame, lambda rows: self._eager(rows, order), lazy.collect_schema())
+        return kept(
+            frame,
+            lambda rows: self._eager(rows, order),
+            lazy.collect_schema(),
+            is_ranked=order is not None,
+        )
 
     @property
     def _is_by_id(self) -> bool:

@@ -85,6 +85,12 @@ def test_rows_in_the_order_of_a_hash_table(small, step):
     assert_frame_equal(*pl.collect_all(runs))
 
 
+def test_folds_of_a_holdout_of_distinct_values_repeat(small):
+    held = [HASHED["expression"](small).mleval.holdout() for _ in range(2)]
+    runs = [run.filter(split="train").mleval.kfold().sort("id").collect() for run in held]
+    assert_frame_equal(*runs)
+
+
 def test_a_row_index_after_a_join(large):
     check_no_overlap(large.join(DAYS, "day").with_row_index().mleval.holdout())
 
