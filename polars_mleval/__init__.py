@@ -9,6 +9,8 @@ frame : DataFrame or LazyFrame
     The rows to use. With `df.mleval`, this is `df`.
 truth : str or Expr
     The column of observed values.
+metrics : str, Metric or a list of them
+    Names of metrics, such as "roc_auc", or what `ml.metric` and `ml.mean_metric` give.
 by : str, Expr or a list of them, optional
     Compute a result for each group of these keys. The keys are the first columns of the result,
     which is sorted by them. A null key is a group of its own.
@@ -28,10 +30,21 @@ count : str or Expr, optional
 cluster : str or Expr, optional
     A key, such as a customer, whose rows are not independent of each other. Intervals and tests
     then allow for that.
+time : str or Expr, optional
+    The date or position in time of rows whose errors may carry over from one time to the next.
+    Intervals and tests then allow for that. Rows may come in any order, and share a time.
+method : {"auto", "bootstrap"}, default "auto"
+    "auto" gives each metric's own interval, which needs no random draws. "bootstrap" resamples
+    the rows, or the clusters.
+resamples : int, default 1000
+    How many resamples a bootstrap draws.
 confidence : float, default 0.95
     The confidence level of the intervals.
 seed : int, default 0
     The seed of any random draws. The same seed gives the same result.
+**parameters : optional
+    The metrics' own parameters, such as `beta=`, `quantile=`, `bins=`, `k=` or `query=`. Each goes
+    to the metrics that have it.
 """
 
 import lazy_loader

@@ -11,7 +11,10 @@ from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.partitions import Partitions, aligned
 from polars_mleval.linear.model import glm, lm
 from polars_mleval.queries.auc import auc
-from polars_mleval.queries.confusion import confusion, confusion_matrix
+from polars_mleval.queries.compare import compare
+from polars_mleval.queries.confusion import confusion
+from polars_mleval.queries.confusion_matrix import confusion_matrix
+from polars_mleval.queries.evaluate import evaluate
 from polars_mleval.queries.regression import regression
 from polars_mleval.queries.roc import roc
 from polars_mleval.reports.classification_report import classification_report
@@ -39,6 +42,8 @@ class Partitioned:
 
     confusion = _method(confusion)
     confusion_matrix = _method(confusion_matrix)
+    evaluate = _method(evaluate)  # type: ignore[arg-type]
+    compare = _method(compare)  # type: ignore[arg-type]
     regression = _method(regression)
     roc = _method(roc)
     auc = _method(auc)

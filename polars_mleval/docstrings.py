@@ -9,7 +9,7 @@ import polars_mleval
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_ENTRY = re.compile(r"^(\w+) : .+\n(?:    .+\n)+", re.MULTILINE)
+_ENTRY = re.compile(r"^\**(\w+) : .+\n(?:    .+\n)+", re.MULTILINE)
 _POINTER = re.compile(r"^( *)(\w+(?:, \w+)*)\n +Shared; see `help\(ml\)`\.\n", re.MULTILINE)
 _SHARED = {entry[1]: entry[0] for entry in _ENTRY.finditer(polars_mleval.__doc__ or "")}
 

@@ -49,17 +49,44 @@ def chi2_p_value(statistic: Array, df: Array) -> Array:
     return np.reshape(test.pvalue, np.shape(statistic))
 
 
-def exact_interval(hits: Array, trials: Array, confidence: float) -> tuple[Array, Array]:
+def critical_value(confidence: float | Array, df: Array) -> Array:
+    """How many standard errors a two-sided interval reaches, by Student's t."""
+    from scipy.special import stdtrit
+
+    if np.ndim(confidence):
+        return np.asarray(stdtrit(df, (1 + confidence) / 2))
+    # Small groups repeat the same few sizes, and each quantile costs microseconds.
+    distinct, which = np.unique(df, return_inverse=True)
+    return np.asarray(stdtrit(distinct, (1 + confidence) / 2)[which])
+
+
+def exact_interval(hits: Array, trials: Array, confidence: float | Array) -> tuple[Array, Array]:
     """Clopper and Pearson's interval for a share."""
     from statsmodels.stats.proportion import proportion_confint
 
-    known = trials > 0
+    known = (trials > 0) & ~np.isnan(hits)
     bounds = np.full((2, len(trials)), np.nan)
-    # Small groups repeat the same few counts, and each quantile costs microseconds.
-    pairs, which = np.unique(hits[known] + 1j * trials[known], return_inverse=True)
+    pairs, which = hits[known] + 1j * trials[known], np.arange(known.sum())
+    if isinstance(confidence, np.ndarray):
+        confidence = confidence[known]
+    else:
+        pairs, which = np.unique(pairs, return_inverse=True)
     distinct = proportion_confint(pairs.real, pairs.imag, 1 - confidence, method="beta")
     bounds[:, known] = np.array(distinct)[:, which]
     return bounds[0], bounds[1]
+
+
+def mcnemar_p_value(above: Array, below: Array) -> Array:
+    """From the two counts of disagreement, by one call for each distinct pair of them."""
+    from statsmodels.stats.contingency_tables import mcnemar
+
+    pairs, which = np.unique(above + 1j * below, return_inverse=True)
+    p_values = [
+        # R corrects for continuity only where the two counts differ.
+        mcnemar([[0, b], [c, 0]], exact=False, correction=b != c).pvalue if b + c > 0 else np.nan
+        for b, c in zip(pairs.real, pairs.imag, strict=True)
+    ]
+    return np.array(p_values, float)[which]
 
 
 def p_value_above(hits: Array, trials: Array, rate: Array) -> Array:

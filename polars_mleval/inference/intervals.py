@@ -1,154 +1,184 @@
-"""Closed-form intervals for metrics, for all groups at once."""
+"""Interval methods. Each turns all groups' estimates and their spread into bounds."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
-from polars_mleval.inference.delong import Placements
-from polars_mleval.inference.distributions import exact_interval, wald
-from polars_mleval.inputs.rows import Rows
-from polars_mleval.kernels.segments import Array, Segments
-from polars_mleval.metrics.calibration import Coefficient
-from polars_mleval.metrics.confusion_tables import Tables
-from polars_mleval.metrics.definition import Metric
-from polars_mleval.metrics.means import MeanLoss
-from polars_mleval.metrics.ranking import Ranking, average_precision
-from polars_mleval.metrics.values import ABSOLUTE, SQUARED, Explained, prepare_ordered
+from polars_mleval.inference.distributions import critical_value, exact_interval
+from polars_mleval.inference.influence import Spread
+from polars_mleval.kernels.segments import Array
 
-# With fewer rows than this in a class, an AUC is too skewed for a symmetric interval.
-FEW_IN_A_CLASS = 25
+Bounds: TypeAlias = tuple[Array, Array]
+
+# Past this skewness, simulated t intervals no longer cover as they should.
+_MOST_SKEWNESS = 0.3
 
 
-@dataclass(frozen=True, eq=False)
-class Interval:
-    low: Array
-    high: Array
-    # The method's name: one for all groups, or one each.
-    method: str | Array
+@dataclass(frozen=True)
+class Scale:
+    """A rising map onto a scale where an estimate is nearer to normal, or its identity."""
+
+    name: str
+    forward: Callable[[Array], Array]
+    slope: Callable[[Array], Array]
+    back: Callable[[Array], Array]
 
 
-def mean_and_error(values: Array, groups: Segments, counts: Array) -> tuple[Array, Array, Array]:
-    """Each group's mean, its standard error (0 for equal values), and its degrees of freedom."""
-    n = groups.sum(counts)
-    mean = groups.sum(counts * values) / n
-    squares = groups.sum(counts * (values - groups.spread(mean)) ** 2)
-    varies = squares > n * (4e-16 * mean) ** 2
-    return mean, varies * np.sqrt(squares / (n - 1) / n), n - 1
+PLAIN = Scale("", np.asarray, np.ones_like, np.asarray)
+LOG = Scale(", log scale", np.log, np.reciprocal, np.exp)
+# For what is at most 1, such as R².
+LOG_OF_SHORTFALL = Scale(
+    ", log scale", lambda x: -np.log1p(-x), lambda x: 1 / (1 - x), lambda x: -np.expm1(-x)
+)
+FISHER = Scale(", Fisher's scale", np.arctanh, lambda x: 1 / (1 - x * x), np.tanh)
 
 
-def _on_log_scale(estimate: Array, error: Array, df: Array, confidence: float) -> Array:
-    return np.exp(wald(np.log(estimate), error / estimate, confidence, df)[2:])
+class IntervalMethod(ABC):
+    # Whether percentiles of a bootstrap make an interval. Otherwise it only gives the variance.
+    suits_percentiles = True
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @abstractmethod
+    def bounds(self, estimate: Array, spread: Spread, confidence: float | Array) -> Bounds: ...
+
+    def take(self, groups: Array) -> "IntervalMethod":
+        """The method for a choice of the groups."""
+        return self
+
+    def is_doubtful(self, spread: Spread) -> Array:
+        """Where the interval may cover much less often than it says."""
+        return np.zeros(len(spread.variance), bool)
 
 
-def _on_logit_scale(estimate: Array, error: Array, df: Array, confidence: float) -> Array:
-    odds = estimate / (1 - estimate)
-    bounds = _on_log_scale(odds, error / (1 - estimate) ** 2, df, confidence)
-    return 1 / (1 + 1 / bounds)
+@dataclass(frozen=True)
+class Student(IntervalMethod):
+    scale: Scale = PLAIN
+    # Losses have a long upper tail, of which a sample tends to show too little.
+    allows_for_tails: bool = True
+
+    @property
+    def name(self) -> str:
+        return f"t{self.scale.name}"
+
+    def bounds(self, estimate: Array, spread: Spread, confidence: float | Array) -> Bounds:
+        error = np.sqrt(spread.variance + spread.step**2)
+        critical = critical_value(
+            confidence, spread.tail_df if self.allows_for_tails else spread.df
+        )
+        centre, reach = self.scale.forward(estimate), critical * error * self.scale.slope(estimate)
+        low, high = self.scale.back(centre - reach), self.scale.back(centre + reach)
+        if not self.allows_for_tails:
+            return low, high
+        # Johnson's (1978) correction for skewness, on the side where it widens the interval.
+        shift = spread.skewness * (2 * critical**2 + 1) / 6
+        return (
+            np.where(shift < 0, np.minimum(low, estimate + (shift - critical) * error), low),
+            np.where(shift > 0, np.maximum(high, estimate + (shift + critical) * error), high),
+        )
+
+    def is_doubtful(self, spread: Spread) -> Array:
+        return np.abs(spread.skewness) > _MOST_SKEWNESS
 
 
-def _share(metric: Metric[Tables], _: Rows, tables: Tables, confidence: float) -> Interval | None:
-    if metric.basis is None:
-        hits, trials = tables.correct, tables.total
-    elif tables.scope == "positive":
-        hits, trials = metric.basis(tables.focus)
-    else:
-        return None
-    return Interval(*exact_interval(hits, trials, confidence), "exact")
+class Normal(IntervalMethod):
+    name = "normal"
+
+    def bounds(self, estimate: Array, spread: Spread, confidence: float | Array) -> Bounds:
+        reach = critical_value(confidence, np.full(len(estimate), np.inf)) * spread.std_error
+        return estimate - reach, estimate + reach
 
 
-def _f1(_: Metric[Tables], __: Rows, tables: Tables, confidence: float) -> Interval | None:
-    """F1 is 2J / (1 + J), and the Jaccard index J is a plain share."""
-    if tables.scope != "positive" or tables.focus is None:
-        return None
-    tp, fp, fn, _tn = tables.focus
-    low, high = (2 * bound / (1 + bound) for bound in exact_interval(tp, tp + fp + fn, confidence))
-    return Interval(low, high, "exact")
+class Wald(IntervalMethod):
+    """A model's own standard error for plain rows, as in R, and otherwise the sandwich's."""
+
+    name = "Wald"
+
+    def bounds(self, estimate: Array, spread: Spread, confidence: float | Array) -> Bounds:
+        critical = critical_value(confidence, np.where(spread.is_plain, np.inf, spread.tail_df))
+        reach = critical * np.sqrt(spread.nominal_variance * spread.design_effect)
+        return estimate - reach, estimate + reach
 
 
-def _delong(metric: Metric[Ranking], _: Rows, ranking: Ranking, level: float) -> Interval | None:
-    if ranking.scope != "positive":
-        return None
-    placements = Placements.of(ranking.sweeps[0])
-    auc, error = placements.auc, placements.std_error
-    smaller = np.minimum(placements.positives, placements.negatives)
-    few = smaller < FEW_IN_A_CLASS
-    bounds = np.clip(wald(auc, error, level)[2:], 0, 1)
-    if few.any():
-        bounds = np.where(few, _on_logit_scale(auc, error, smaller - 1, level), bounds)
-    low, high = bounds if metric.basis is None else metric.basis(bounds)
-    return Interval(low, high, np.where(few, "DeLong, logit scale", "DeLong"))
+def _trials(share: Array, variance: Array, step: Array, prior: float) -> Array:
+    """How many trials would give a share this variance.
+
+    `prior` wrong rows are added to both sides of the ratio, which changes nothing for a binomial
+    share, and keeps the answer finite for a share of 0 or 1.
+    """
+    return np.asarray((share * (1 - share) + prior * step) / (variance + prior * step**2))
 
 
-def _average_precision(_: Metric[Any], __: Rows, ranking: Ranking, level: float) -> Interval | None:
-    """The variance is the sum of squares of each row's influence on the estimate."""
-    if ranking.scope != "positive":
-        return None
-    one = ranking.sweeps[0]
-    steps, called, estimate = one.steps, one.tp + one.fp, average_precision(one)
-
-    def from_here_on(values: Array) -> Array:
-        return np.asarray(steps.spread(steps.sum(values)) - steps.cumsum(values) + values)
-
-    positive = one.tp / called - steps.spread(estimate) + from_here_on(one.pos * one.fp / called**2)
-    negative = from_here_on(one.pos * one.tp / called**2)
-    squares = steps.sum(one.pos * positive**2 + steps.increments(one.fp) * negative**2)
-    error = np.sqrt(squares / one.positives / (one.positives - 1))
-    low, high = _on_logit_scale(estimate, error, one.positives - 1, level)
-    return Interval(low, high, "delta, logit scale")
+def _step(spread: Spread) -> Array:
+    """Wrong rows come together in a cluster, so unseen ones would too."""
+    rows_per_unit = np.fmax(spread.effective_rows / (spread.df + 1), 1)
+    return np.asarray(spread.step * rows_per_unit**_CLUSTER_POWER)
 
 
-def _mean(metric: Metric[Array], rows: Rows, _: Array, confidence: float) -> Interval:
-    assert isinstance(metric.reduction, MeanLoss)
-    mean, error, df = mean_and_error(metric.reduction.losses(rows), rows.groups, rows.counts)
-    if metric.interval == "mean":
-        return Interval(*wald(mean, error, confidence, df)[2:], "t")
-    low, high = metric.formula(_on_log_scale(mean, error, df, confidence))
-    return Interval(low, np.minimum(high, metric.range[1]), "t, log scale")
+_CLUSTER_POWER = 0.25
 
 
-def _r2(_: Metric[Explained], rows: Rows, explained: Explained, confidence: float) -> Interval:
-    groups, truth = rows.groups, rows.values("truth")
-    centred = truth - groups.spread(groups.sum(rows.counts * truth) / groups.sum(rows.counts))
-    influence = SQUARED.losses(rows) / groups.spread(explained.mse)
-    influence -= centred**2 / groups.spread(explained.variance)
-    _zero, error, df = mean_and_error(influence, groups, rows.counts)
-    unexplained = explained.mse / explained.variance
-    error = np.where(error > 1e-12, error, 0) * unexplained
-    least, most = _on_log_scale(unexplained, error, df, confidence)
-    return Interval(1 - most, 1 - least, "delta, log scale")
+@dataclass(frozen=True)
+class Exact(IntervalMethod):
+    """Clopper and Pearson's interval for a share, or for a rising function of one.
+
+    With weights or clusters it takes the effective number of trials (Korn and Graubard, 1998).
+    """
+
+    # From the estimate to the share.
+    scale: Scale = PLAIN
+    name = "exact"
+
+    def trials(self, estimate: Array, spread: Spread, confidence: float | Array) -> Array:
+        slope, rows = self.scale.slope(estimate), spread.rows
+        is_binomial = spread.is_plain & (spread.step * slope * rows < 1 + 1e-9)
+        if (is_binomial | np.isnan(estimate)).all():
+            return rows
+        variance = spread.variance * slope**2 * (rows - 1) / rows
+        trials = _trials(self.scale.forward(estimate), variance, _step(spread) * slope, 0.5)
+        trials *= (
+            critical_value(confidence, rows - 1) / critical_value(confidence, spread.df)
+        ) ** 2
+        return np.where(is_binomial, rows, np.minimum(trials, rows))
+
+    def bounds(self, estimate: Array, spread: Spread, confidence: float | Array) -> Bounds:
+        trials = self.trials(estimate, spread, confidence)
+        hits = np.clip(self.scale.forward(estimate), 0, 1) * trials
+        low, high = exact_interval(hits, trials, confidence)
+        return self.scale.back(low), self.scale.back(high)
 
 
-def _median(_: Metric[Array], rows: Rows, __: Array, confidence: float) -> Interval:
-    from scipy.stats import binom
+@dataclass(frozen=True)
+class Score(IntervalMethod):
+    """Wilson's score interval for a bounded metric, as for a share of the same variance."""
 
-    ordered = prepare_ordered(ABSOLUTE.losses(rows), rows.groups)(rows.counts)
-    rank = binom.ppf((1 - confidence) / 2, rows.n, 0.5)
-    low, high = (np.where(rank > 0, ordered.at(at), np.nan) for at in (rank, rows.n + 1 - rank))
-    return Interval(low, high, "order statistics")
+    range: tuple[float, float] = (0, 1)
+    prior: float = 0.5
+    name = "score"
 
-
-def _wald(_: Metric[Coefficient], __: Rows, fitted: Coefficient, confidence: float) -> Interval:
-    return Interval(*wald(fitted.estimate, fitted.std_error, confidence)[2:], "Wald")
-
-
-_CLOSED_FORMS: dict[str, Callable[[Any, Rows, Any, float], Interval | None]] = {
-    "share": _share,
-    "f1": _f1,
-    "delong": _delong,
-    "average_precision": _average_precision,
-    "mean": _mean,
-    "positive_mean": _mean,
-    "r2": _r2,
-    "median": _median,
-    "wald": _wald,
-}
+    def bounds(self, estimate: Array, spread: Spread, confidence: float | Array) -> Bounds:
+        lowest, width = self.range[0], self.range[1] - self.range[0]
+        share = np.clip((estimate - lowest) / width, 0, 1)
+        trials = _trials(share, spread.variance / width**2, _step(spread) / width, self.prior)
+        pull = critical_value(confidence, spread.df) ** 2 / trials
+        centre = (share + pull / 2) / (1 + pull)
+        reach = np.sqrt(pull * (share * (1 - share) + pull / 4)) / (1 + pull)
+        low, high = np.minimum(centre - reach, share), np.maximum(centre + reach, share)
+        return lowest + width * low, lowest + width * high
 
 
-def closed_form(
-    metric: Metric[Any], rows: Rows, summary: Any, confidence: float
-) -> Interval | None:
-    """The interval for independent, unweighted rows; None where it takes a bootstrap."""
-    method = _CLOSED_FORMS.get(metric.interval)
-    return None if method is None else method(metric, rows, summary, confidence)
+class Inflated(IntervalMethod):
+    """For a largest or an absolute gap, which noise can only raise. It reaches further down."""
+
+    name = "t, less the bias"
+    suits_percentiles = False
+
+    def bounds(self, estimate: Array, spread: Spread, confidence: float | Array) -> Bounds:
+        error = np.sqrt(np.fmax(spread.variance, spread.nominal_variance))
+        reach = critical_value(confidence, spread.df) * error
+        return estimate - reach - spread.bias * np.sqrt(spread.design_effect), estimate + reach

@@ -1,6 +1,6 @@
 """Bootstrap resamples of one group, as masses of its distinct rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias, TypeVar, get_args
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from polars_mleval.inputs.keys import dense, identities
 from polars_mleval.inputs.options import check_choice, check_confidence, check_integer, check_seed
-from polars_mleval.inputs.rows import Rows
+from polars_mleval.inputs.rows import Rows, merged_alike
 from polars_mleval.kernels.segments import Array
 from polars_mleval.kernels.threads import blocks, threaded
 
@@ -24,19 +24,18 @@ _ROWS_A_CELL = 16
 
 @dataclass(frozen=True)
 class Plan:
-    confidence: float
-    resamples: int
-    seed: int
-    method: Method
+    """How intervals and tests are made."""
+
+    confidence: float = 0.95
+    resamples: int = 1000
+    seed: int = 0
+    method: Method = "auto"
 
     def __post_init__(self) -> None:
         check_confidence(self.confidence)
         check_integer("resamples", self.resamples, 20, 1_000_000)
         check_seed(self.seed)
         check_choice("method", self.method, get_args(Method))
-
-    def allows_closed_form(self, rows: Rows) -> bool:
-        return self.method == "auto" and not rows.is_weighted and "cluster" not in rows.inputs
 
     def run(self, draw: Draw, width: int, statistic: Callable[[Array], T]) -> Iterator[T]:
         """The statistic of each chunk of resamples. No chunk depends on the number of threads."""
@@ -48,14 +47,15 @@ class Plan:
         return threaded(of_chunk, blocks(self.resamples, max(_CHUNK // max(width, 1), 1)))
 
 
-def distinct_rows(rows: Rows) -> Rows:
+def distinct_rows(models: Sequence[Rows]) -> list[Rows]:
     """Like rows merged and sorted, so that no draw depends on their order or on `count=`."""
-    if "cluster" in rows.inputs:
-        name = rows.inputs.fields["cluster"].column.name
-        codes = identities(name, rows.frame["cluster"])
-        rows = replace(rows, frame=rows.frame.with_columns(cluster=codes))
-    roles = [role for role in rows.inputs.fields if not role.endswith(("count", "thresholded"))]
-    return rows.merged(roles)
+    first = models[0]
+    if "cluster" in first.inputs:
+        codes = identities(first.inputs.fields["cluster"].column.name, first.frame["cluster"])
+        models = [replace(first, frame=first.frame.with_columns(cluster=codes)), *models[1:]]
+    left_out = ("count", "thresholded")
+    roles = [role for role in first.inputs.fields if role in first.frame and role not in left_out]
+    return merged_alike(models, roles)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,23 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 import polars as pl
 
 from polars_mleval.inputs import labels, numbers
 from polars_mleval.inputs.columns import Column, IntoColumn
-from polars_mleval.inputs.errors import MlevalError, listing, shown
+from polars_mleval.inputs.errors import MlevalError, shown
+from polars_mleval.inputs.keys import check_time
 from polars_mleval.inputs.options import Label, Options
 
-Kind: TypeAlias = Literal["labels", "scores", "probabilities", "values"]
 IntoScores: TypeAlias = (
     IntoColumn | Mapping[str, IntoColumn] | Mapping[int, IntoColumn] | Mapping[bool, IntoColumn]
 )
 Scores: TypeAlias = Column | Mapping[Label, Column]
 
 # These say what a row stands for, and so belong to no one model or metric.
-SHARED_ROLES = ("weight", "count", "cluster")
+SHARED_ROLES = ("weight", "count", "cluster", "time")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +27,19 @@ class Field:
     expr: pl.Expr
     rule: numbers.Rule | None = None
     is_label: bool = False
+    # Whether it is the Boolean that a threshold makes of a score.
+    is_flag: bool = False
+    # Whether a null is a value of its own, and no reason to leave the row out.
+    may_be_null: bool = False
+
+    def is_like(self, other: "Field") -> bool:
+        alike = (self.rule, self.is_label, self.may_be_null, self.column.name)
+        theirs = (other.rule, other.is_label, other.may_be_null, other.column.name)
+        return alike == theirs and self.expr.meta.eq(other.expr)
 
 
 def number_field(column: Column, rule: numbers.Rule) -> Field:
-    return Field(column, numbers.as_float(column), rule)
+    return Field(column, numbers.as_float(column), rule.for_type(column.dtype))
 
 
 def label_field(column: Column) -> Field:
@@ -38,7 +47,10 @@ def label_field(column: Column) -> Field:
 
 
 def shared_fields(
-    weight: Column | None = None, count: Column | None = None, cluster: Column | None = None
+    weight: Column | None = None,
+    count: Column | None = None,
+    cluster: Column | None = None,
+    time: Column | None = None,
 ) -> dict[str, Field]:
     fields = {}
     if weight is not None:
@@ -47,6 +59,9 @@ def shared_fields(
         fields["count"] = number_field(count, numbers.COUNT)
     if cluster is not None:
         fields["cluster"] = key_field(cluster)
+    if time is not None:
+        check_time(time)
+        fields["time"] = key_field(time)
     return fields
 
 
@@ -65,45 +80,61 @@ class Inputs:
     options: Options = field(default_factory=Options)
     # The class that each of "score 0", "score 1", ... is for.
     scored: tuple[Label, ...] = ()
-
-    @classmethod
-    def of(
-        cls, kind: Kind, truth: Column, other: Scores, options: Options, shared: Mapping[str, Field]
-    ) -> "Inputs":
-        if kind in ("scores", "probabilities"):
-            inputs = _score_inputs(kind, truth, other, _with_plain_positive(options))
-        elif not isinstance(other, Column):
-            raise MlevalError("This metric takes one column of predictions, not a mapping.")
-        elif kind == "labels":
-            inputs = _label_inputs(truth, other, _with_plain_positive(options))
-        else:
-            pair = {"truth": truth, "predicted": other}
-            inputs = cls({r: number_field(c, numbers.FINITE) for r, c in pair.items()}, options)
-        if inputs.options.positive is not None and inputs.label_columns:
-            labels.check_positive(list(inputs.label_columns.values()), inputs.options.positive)
-        return replace(inputs, fields={**inputs.fields, **shared})
+    # Whether the columns mean nothing without a positive class.
+    needs_positive: bool = False
+    # In joint inputs, the name here of each role of each part.
+    parts: tuple[Mapping[str, str], ...] = ()
 
     @classmethod
     def joint(cls, parts: Sequence["Inputs"]) -> "Inputs":
-        """Several inputs on the same rows; `Rows.part` takes them apart again."""
-        fields = {
-            joint_role(index, role): one
-            for index, part in enumerate(parts)
-            for role, one in part.fields.items()
-        }
+        """Several inputs on the same rows, with each column once. `Rows.part` takes them apart."""
+        fields: dict[str, Field] = {}
+        names: list[dict[str, str]] = [{} for _ in parts]
+        for index, part in enumerate(parts):
+            for role, own in part.fields.items():
+                earlier = (each[role] for each in names[:index] if role in each)
+                unused = role if role not in fields else f"{index}/{role}"
+                name = next((name for name in earlier if fields[name].is_like(own)), unused)
+                fields.setdefault(name, own)
+                names[index][role] = name
         scored = tuple(dict.fromkeys(label for part in parts for label in part.scored))
         labelled = [part for part in parts if part.label_columns] or parts
-        return cls(fields, labelled[0].options, scored)
+        return cls(fields, labelled[0].options, scored, parts=tuple(names))
+
+    def with_fields(self, fields: Mapping[str, Field]) -> "Inputs":
+        return replace(self, fields={**self.fields, **fields})
+
+    def part(self, index: int, inputs: "Inputs") -> "Inputs":
+        """One of the inputs that went into `joint`, for a frame that has the joint columns."""
+        names = self.parts[index]
+        fields = {
+            role: replace(own, expr=pl.col(names[role])) for role, own in inputs.fields.items()
+        }
+        # A row counts only if it is complete for every part.
+        for name in self.required_roles:
+            if name not in names.values():
+                fields[f"other {name}"] = Field(self.fields[name].column, pl.col(name))
+        return replace(inputs, fields=fields)
+
+    def is_like(self, other: "Inputs") -> bool:
+        return (
+            (self.options, self.scored, self.needs_positive, list(self.fields))
+            == (other.options, other.scored, other.needs_positive, list(other.fields))
+        ) and all(own.is_like(other.fields[role]) for role, own in self.fields.items())
 
     def __getitem__(self, role: str) -> pl.Expr:
-        return self.fields[role].expr
+        """The role's values, with rounding error past the ends of its range taken off."""
+        own = self.fields[role]
+        if own.rule is None or own.rule.ends is None:
+            return own.expr
+        return own.expr.clip(*own.rule.ends)
 
     def __contains__(self, role: str) -> bool:
         return role in self.fields
 
     @property
     def label_columns(self) -> dict[str, Column]:
-        return {role: one.column for role, one in self.fields.items() if one.is_label}
+        return {role: own.column for role, own in self.fields.items() if own.is_label}
 
     @property
     def score_roles(self) -> list[str]:
@@ -113,16 +144,22 @@ class Inputs:
         return f"score {self.scored.index(label)}" if self.scored else "score"
 
     def exprs(self) -> list[pl.Expr]:
-        return [one.expr.alias(role) for role, one in self.fields.items()]
+        return [own.expr.alias(role) for role, own in self.fields.items()]
 
     def selected(self) -> "Inputs":
         """The same inputs, for a frame that is the result of selecting `exprs`."""
-        fields = {role: replace(one, expr=pl.col(role)) for role, one in self.fields.items()}
+        fields = {role: replace(own, expr=pl.col(role)) for role, own in self.fields.items()}
         return replace(self, fields=fields)
 
     @property
+    def required_roles(self) -> list[str]:
+        return [role for role, own in self.fields.items() if not own.may_be_null]
+
+    @property
     def complete(self) -> pl.Expr:
-        return pl.all_horizontal(one.expr.is_not_null() for one in self.fields.values())
+        return pl.all_horizontal(
+            self.fields[role].expr.is_not_null() for role in self.required_roles
+        )
 
     @property
     def count(self) -> pl.Expr:
@@ -147,18 +184,18 @@ class Inputs:
         """Aggregates for `verify`, in a reduction that does not keep the rows."""
         return {
             f"{role}#{index}": witness
-            for role, one in self.fields.items()
-            if one.rule is not None
-            for index, witness in enumerate(one.rule.witnesses(one.expr))
+            for role, own in self.fields.items()
+            if own.rule is not None
+            for index, witness in enumerate(own.rule.witnesses(own.expr))
         }
 
     def verify(self, frame: pl.DataFrame, *, witnesses: bool = False) -> None:
         """Check each field's rule on the rows themselves, or on their witnesses."""
         for name in frame.columns:
             role, mark, _ = name.partition("#")
-            one = self.fields.get(role)
-            if one is not None and one.rule is not None and bool(mark) == witnesses:
-                one.rule.verify(one.column.name, frame[name], summed=witnesses)
+            own = self.fields.get(role)
+            if own is not None and own.rule is not None and bool(mark) == witnesses:
+                own.rule.verify(own.column.name, frame[name], summed=witnesses)
 
     def classes(self, seen: Mapping[str, pl.Series] | pl.DataFrame) -> labels.Classes:
         seen_in = [(column, seen[role]) for role, column in self.label_columns.items()]
@@ -171,43 +208,3 @@ class Inputs:
         if positive is None:
             positive = "" if numbers.is_text(truth.column.dtype) else 1
         return labels.holds(truth.column, truth.expr, positive)
-
-
-def joint_role(index: int, role: str) -> str:
-    return role if role in SHARED_ROLES else f"{index}/{role}"
-
-
-def _with_plain_positive(options: Options) -> Options:
-    if options.positive is None:
-        return options
-    return replace(options, positive=labels.plain_label(options.positive, "positive"))
-
-
-def _label_inputs(truth: Column, predicted: Column, options: Options) -> Inputs:
-    fields = {"truth": label_field(truth)}
-    if options.threshold is None:
-        fields["predicted"] = label_field(predicted)
-        labels.check_types([truth, predicted], [])
-    else:
-        score = number_field(predicted, numbers.SCORE)
-        flagged = score.expr >= numbers.in_own_type(options.threshold, predicted.dtype)
-        fields |= {"predicted": Field(predicted, flagged), "thresholded": score}
-    return Inputs(fields, options)
-
-
-def _score_inputs(kind: Kind, truth: Column, scores: Scores, options: Options) -> Inputs:
-    rule = numbers.PROBABILITY if kind == "probabilities" else numbers.SCORE
-    fields = {"truth": label_field(truth)}
-    if isinstance(scores, Column):
-        return Inputs({**fields, "score": number_field(scores, rule)}, options)
-    by_class = {labels.plain_label(label, "A class"): column for label, column in scores.items()}
-    if len(by_class) < 2:
-        raise MlevalError("A mapping from class to score column needs at least two classes.")
-    labels.check_types([truth], by_class)
-    if options.positive is not None and options.positive not in by_class:
-        raise MlevalError(
-            f"positive={options.positive!r} has no score column; {listing(by_class)} have."
-        )
-    for index, column in enumerate(by_class.values()):
-        fields[f"score {index}"] = number_field(column, rule)
-    return Inputs(fields, options, tuple(by_class))

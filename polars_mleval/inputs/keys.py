@@ -1,18 +1,23 @@
 """Columns that say which rows belong together: groups, clusters, strata and times."""
 
-import numpy as np
+from typing import cast
+
 import polars as pl
 
 from polars_mleval.inputs.columns import WIDE_INTEGER, Column
 from polars_mleval.inputs.errors import MlevalError, shown
 from polars_mleval.inputs.numbers import is_text, refuse_nan
-from polars_mleval.kernels.segments import Array
+from polars_mleval.kernels.segments import Array, occurring
 
 
 def ranks(name: str, values: pl.Series) -> Array:
     """Each value's place among the sorted distinct values; -1 for a null."""
     if values.dtype.is_float() and values.is_nan().any():
         raise refuse_nan(name)
+    if values.dtype.is_integer() and not values.has_nulls() and len(values):
+        lowest, highest = cast(int, values.min()), cast(int, values.max())
+        if lowest >= 0 and highest < 4 * len(values):
+            return dense(values.cast(pl.Int64).to_numpy())[0]
     # On many rows this is two to six times quicker than `rank("dense")`.
     distinct = values.unique().drop_nulls()
     places = distinct.sort().to_frame("value").with_row_index("rank")
@@ -78,8 +83,5 @@ def check_time(column: Column) -> None:
 
 def dense(codes: Array) -> tuple[Array, int]:
     """Non-negative codes renumbered without gaps, in the same order, and how many there are."""
-    if len(codes) and codes.max() < 4 * len(codes):
-        places = np.cumsum(np.bincount(codes) > 0)
-        return places[codes] - 1, int(places[-1])
-    distinct, renumbered = np.unique(codes, return_inverse=True)
+    distinct, renumbered = occurring(codes)
     return renumbered, len(distinct)

@@ -10,27 +10,35 @@ import polars as pl
 
 from polars_mleval.inputs.columns import WIDE_INTEGER, Column
 from polars_mleval.inputs.errors import MlevalError, listing, shown, suggestion
-from polars_mleval.inputs.numbers import is_text, refuse_nan
-from polars_mleval.inputs.options import Label
+from polars_mleval.inputs.numbers import LARGEST_EXACT, conversion, is_text, refuse_nan
+from polars_mleval.inputs.options import Label, Options
 from polars_mleval.kernels.segments import Array
 
 MAX_CLASSES = 100_000
 MAX_DENSE_CLASSES = 2_000
 
 _MISSING_MARKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n"})
+_FOR_PREDICTED_FRACTIONS = (
+    "If it is a score or a probability, pass `threshold=` or use a ranking metric; if it is a "
+    "measurement, use a regression metric."
+)
+_FOR_TRUE_FRACTIONS = (
+    "For a measurement, a share or a draw, use a regression metric: the `mse` of a probability is "
+    "its Brier score. If it is a score, pass the truth first."
+)
 
 
 def as_label(column: Column) -> pl.Expr:
     dtype = column.dtype
-    if dtype.is_decimal():
-        return column.expr.cast(pl.Float64)
+    if isinstance(dtype, pl.Decimal):
+        return column.expr.cast(WIDE_INTEGER if dtype.scale == 0 else pl.Float64)
     if dtype == pl.Null:
         return column.expr.cast(pl.Boolean)
     if is_text(dtype) or dtype.is_numeric() or dtype == pl.Boolean:
         return column.expr
     raise MlevalError(
         f"Column {shown(column.name)} is {dtype}, but labels must be Boolean, whole numbers or "
-        "text. Convert it first."
+        f"text. {conversion(column)}"
     )
 
 
@@ -99,7 +107,7 @@ def holds(column: Column, values: pl.Expr, label: Label) -> pl.Expr:
     return values == label
 
 
-def distinct_labels(name: str, values: pl.Series) -> list[Label]:
+def distinct_labels(name: str, values: pl.Series, *, predicted: bool = False) -> list[Label]:
     """The labels that occur, sorted, with numbers as integers."""
     if values.dtype.is_integer() and (values.min(), values.max()) == (0, 1):
         return [0, 1]
@@ -109,10 +117,14 @@ def distinct_labels(name: str, values: pl.Series) -> list[Label]:
             raise refuse_nan(name)
         fractions = distinct.filter((distinct != distinct.floor()) | distinct.is_infinite())
         if len(fractions):
+            remedy = _FOR_PREDICTED_FRACTIONS if predicted else _FOR_TRUE_FRACTIONS
             raise MlevalError(
-                f"Column {shown(name)} holds {fractions.min()!r}, which is no class label. "
-                "If it is a score or a probability, pass `threshold=` or use a ranking metric; "
-                "if it is a measurement, use a regression metric."
+                f"Column {shown(name)} holds {fractions.min()!r}, which is no class label. {remedy}"
+            )
+        if (distinct.abs() > LARGEST_EXACT).any():
+            raise MlevalError(
+                f"Column {shown(name)} holds labels of 2^53 or more, which its type may have "
+                "merged. Read it as integers or as text."
             )
     check_class_count(name, len(distinct), MAX_CLASSES)
     labels = distinct.to_list()
@@ -165,6 +177,8 @@ class Classes:
     labels: tuple[Label, ...]
     positive: Label | None
     columns: tuple[Column, ...]
+    # Whether the call names them all, so that they do not depend on the rows.
+    are_fixed: bool = False
 
     @classmethod
     def find(
@@ -177,7 +191,10 @@ class Classes:
         columns = tuple(column for column, _ in seen_in)
         if all(column.dtype == pl.Boolean for column in columns) and set(scored) <= {0, 1}:
             return cls((0, 1), 1 if positive is None else positive, columns)
-        each = [distinct_labels(column.name, values) for column, values in seen_in]
+        each = [
+            distinct_labels(column.name, values, predicted=column.name != columns[0].name)
+            for column, values in seen_in
+        ]
         declared = declared_labels(column.dtype for column in columns)
         seen = sorted({label for labels in each for label in labels}.union(scored))
         labels = list(dict.fromkeys([*declared, *seen]))
@@ -189,7 +206,7 @@ class Classes:
         labels = list(dict.fromkeys([*declared, *sorted([*seen, *given])]))
         if not any(is_text(column.dtype) for column in columns) and set(labels) <= {0, 1}:
             return cls((0, 1), 1 if positive is None else positive, columns)
-        return cls(tuple(labels), positive, columns)
+        return cls(tuple(labels), positive, columns, are_fixed=bool(scored))
 
     def text(self, label: Label) -> str:
         if self.columns[0].dtype == pl.Boolean and label in (0, 1):
@@ -217,11 +234,20 @@ class Classes:
             )
         return self.positive
 
-    def scope(self, average: str) -> str:
+    def scope(self, options: Options | str) -> str:
         """What `average` comes to for these classes: "positive", or the name of an average."""
-        if average != "auto":
-            return average
+        if isinstance(options, str):  # Shim
+            options = Options(average=options)  # type: ignore[arg-type]
+        if options.average != "auto":
+            return options.average
         if self.positive is None and len(self.labels) > 2:
+            # Whole numbers mean "1 is positive" wherever the other labels happen to be absent.
+            if not (options.sees_all_rows or self.are_fixed or isinstance(self.labels[0], str)):
+                raise MlevalError(
+                    f"The labels of {_names(self.columns)} include {listing(self.labels)}. An "
+                    "expression reads whole numbers as 0 and 1 unless you say otherwise, so pass "
+                    '`average="macro"` or `positive=`.'
+                )
             return "macro"
         self.require_positive(' or `average="macro"`')
         return "positive"

@@ -1,8 +1,9 @@
 """Numeric columns: their conversion to Float64, and the values that each kind may hold."""
 
+import math
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -10,6 +11,9 @@ from polars_mleval.inputs.columns import Column
 from polars_mleval.inputs.errors import MlevalError, shown
 
 _LARGEST = sys.float_info.max
+# From here on, Float64 gives two whole numbers the same value.
+LARGEST_EXACT = 2**53 - 1
+_ROUNDING = 1e-4
 
 
 def is_text(dtype: pl.DataType) -> bool:
@@ -55,24 +59,47 @@ def as_float(column: Column) -> pl.Expr:
     dtype = column.dtype
     if is_text(dtype):
         raise NumbersAsText.of(column)
+    if isinstance(dtype, pl.Array) and dtype.shape == (1,):
+        return as_float(Column(column.name, column.expr.arr.first(), dtype.inner))  # type: ignore[arg-type]
     if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
         raise MlevalError(
-            f"Column {shown(column.name)} is {dtype}, but numbers are needed. Convert it first."
+            f"Column {shown(column.name)} is {dtype}, but numbers are needed. {conversion(column)}"
         )
     return column.expr if dtype == pl.Float64 else column.expr.cast(pl.Float64)
 
 
+def conversion(column: Column) -> str:
+    """A sentence that shows how to get plain values from a column of another type."""
+    name, dtype = f"pl.col({shown(column.name)})", column.dtype
+    if isinstance(dtype, pl.Array | pl.List):
+        item = f"{name}.{'arr' if isinstance(dtype, pl.Array) else 'list'}"
+        return (
+            f"If it holds a score for each class, pass one of them as `{item}.get(1)`, several as "
+            f"a mapping from class to such an expression, or the class as `{item}.arg_max()`."
+        )
+    if isinstance(dtype, pl.Struct):
+        return f"Pass one of its fields, as `{name}.struct.field(...)`."
+    if dtype == pl.Duration:
+        return f"Choose a unit, as in `{name}.dt.total_days(fractional=True)`."
+    if dtype in (pl.Date, pl.Datetime):
+        return f'Choose a unit, as in `{name}.dt.epoch("d")` for days.'
+    return f"Convert it, for instance with `{name}.cast(pl.Float64)`."
+
+
 def in_own_type(value: float, dtype: pl.DataType) -> float:
     """The value as a column of this type would hold it: a Float32 0.7 is not below 0.7."""
+    if isinstance(dtype, pl.Array):
+        dtype = dtype.inner  # type: ignore[assignment]
     if dtype.is_float() and dtype != pl.Float64:
         return float(pl.Series([float(value)]).cast(dtype).item())
     return float(value)
 
 
 def refuse_nan(name: str, *, or_infinite: bool = False) -> MlevalError:
+    found = "NaN (or both inf and -inf)" if or_infinite else "NaN"
     return MlevalError(
-        f"Column {shown(name)} holds NaN{' (or both inf and -inf)' * or_infinite}. If it marks a "
-        "missing value, use `fill_nan(None)` to leave those rows out."
+        f"Column {shown(name)} holds {found}. If it marks a missing value, use `fill_nan(None)` "
+        "to leave those rows out."
     )
 
 
@@ -86,6 +113,10 @@ class Rule:
     # Aggregates that break the rule if any row does, so that a reduction can be checked alone.
     witnesses: Callable[[pl.Expr], list[pl.Expr]]
     whole: bool = False
+    # A value outside these two but within the rule is rounding error, and counts as the nearer.
+    ends: tuple[float, float] | None = None
+    # Words the error in place of `demand`, from the offending value.
+    complaint: Callable[[float], str] | None = field(default=None, compare=False)
 
     def verify(self, name: str, values: pl.Series, *, summed: bool = False) -> None:
         if values.null_count() == len(values):
@@ -97,11 +128,25 @@ class Rule:
         offenders = [value for value in (low, high) if not self.low <= value <= self.high]
         if self.whole and not offenders:
             offenders = numbers[numbers != numbers.round()][:1].tolist()
+        if offenders and self.complaint is not None:
+            raise MlevalError(self.complaint(offenders[0]))
         if offenders:
             raise MlevalError(f"Column {shown(name)} holds {offenders[0]!r}. {self.demand}")
 
+    def for_type(self, dtype: pl.DataType) -> "Rule":
+        """The rule for a column that may hold more digits than the Float64 that it becomes."""
+        is_wide = dtype in (pl.Int64, pl.UInt64, pl.Int128, pl.UInt128) or dtype.is_decimal()
+        if not is_wide or max(-self.low, self.high) <= LARGEST_EXACT + 1:
+            return self
+        demand = (
+            f"{self.demand} Whole numbers of 2^53 or more cannot all be told apart here: subtract "
+            "a constant, or for scores use `rank()`."
+        )
+        low, high = max(self.low, -LARGEST_EXACT), min(self.high, LARGEST_EXACT)
+        return Rule(low, high, demand.strip(), extremes)
 
-def _extremes(values: pl.Expr) -> list[pl.Expr]:
+
+def extremes(values: pl.Expr) -> list[pl.Expr]:
     return [values.min(), values.nan_max()]
 
 
@@ -114,17 +159,28 @@ FINITE = Rule(
     lambda values: [values.sum()],
 )
 PROBABILITY = Rule(
-    0,
-    1,
+    -_ROUNDING,
+    1 + _ROUNDING,
     "Probabilities must lie in [0, 1]: divide percentages by 100, and turn logits or other "
     "scores into probabilities.",
-    _extremes,
+    extremes,
+    ends=(0, 1),
 )
-WEIGHT = Rule(0, _LARGEST, "Weights must be finite and not negative.", _extremes)
+
+
+def at_least(low: float, demand: str) -> Rule:
+    return Rule(low, _LARGEST, demand, extremes)
+
+
+def above(low: float, demand: str) -> Rule:
+    return at_least(math.nextafter(low, math.inf), demand)
+
+
+WEIGHT = Rule(0, _LARGEST, "Weights must be finite and not negative.", extremes)
 COUNT = Rule(
     0,
     2**53,
     "Counts must be whole numbers and not negative; for fractions use `weight=`.",
-    lambda values: [*_extremes(values), pl.when(values != values.floor()).then(values).max()],
+    lambda values: [*extremes(values), pl.when(values != values.floor()).then(values).max()],
     whole=True,
 )

@@ -55,19 +55,17 @@ def check_seed(seed: int) -> None:
 
 @dataclass(frozen=True)
 class Options:
-    """What a metric may depend on besides its columns."""
+    """How a call reads classes."""
 
     positive: Label | None = None
     average: Average = "auto"
     threshold: float | None = None
-    beta: float = 1.0
-    quantile: float = 0.5
+    # Polars may hand an expression only some of the rows, so it cannot count the classes.
+    sees_all_rows: bool = True
+    # Shim
     bins: int = 10
 
     def __post_init__(self) -> None:
         check_choice("average", self.average, get_args(Average))
-        check_number("beta", self.beta, 0)
-        check_number("quantile", self.quantile, 0, 1, closed=True)
-        check_integer("bins", self.bins, 1, MAX_BINS)
         if self.threshold is not None:
             check_number("threshold", self.threshold, closed=True)

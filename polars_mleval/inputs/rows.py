@@ -1,17 +1,27 @@
 """The rows that count, checked and laid out group after group."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import polars as pl
 
 from polars_mleval.inputs.errors import MlevalError, listing, shown
-from polars_mleval.inputs.fields import Inputs, joint_role
+from polars_mleval.inputs.fields import SHARED_ROLES, Inputs
 from polars_mleval.inputs.labels import Classes, distinct_labels
 from polars_mleval.inputs.options import Label
 from polars_mleval.kernels.segments import Array, Segments
+
+T = TypeVar("T")
+
+# A weighted cell keeps the sums of these powers of its rows' weights, for their variance.
+POWERS = {2: "mass 2", 3: "mass 3", 4: "mass 4"}
+# And how many of its rows have any weight.
+WEIGHED = "weighed"
+_SIZES = ("count", "mass", *POWERS.values())
 
 
 def bundled(inputs: Inputs) -> pl.Expr:
@@ -30,6 +40,11 @@ class Rows:
     inputs: Inputs
     # Found once for all groups, so that no group decides alone what the classes are.
     found: Classes | None
+    # Each group's keys, where the call has any.
+    keys: pl.DataFrame | None = None
+    # Whether a row of the frame is a cell that sums up rows.
+    are_cells: bool = False
+    _remembered: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def unbundle(cls, lists: pl.Series, inputs: Inputs) -> "Rows":
@@ -40,39 +55,53 @@ class Rows:
         return cls.checked(frame, Segments.of_sizes(lists.list.len().to_numpy()), inputs)
 
     @classmethod
-    def checked(cls, frame: pl.DataFrame, groups: Segments, inputs: Inputs) -> "Rows":
+    def checked(
+        cls, frame: pl.DataFrame, groups: Segments, inputs: Inputs, found: Classes | None = None
+    ) -> "Rows":
         """From the values of `inputs.exprs()`."""
         inputs = inputs.selected()
         inputs.verify(frame)
+        for role, own in inputs.fields.items():
+            if own.rule is not None and own.rule.ends is not None:
+                frame = frame.with_columns(_within(frame[role], *own.rule.ends))
         if inputs.mass is not None:
             frame = frame.with_columns(mass=inputs.mass)
-        return cls.of(frame, groups, inputs)
+        return cls.of(frame, groups, inputs, found)
 
     @classmethod
-    def of(cls, frame: pl.DataFrame, groups: Segments, inputs: Inputs) -> "Rows":
+    def of(
+        cls, frame: pl.DataFrame, groups: Segments, inputs: Inputs, found: Classes | None = None
+    ) -> "Rows":
         """From verified rows, or from cells of like rows with their "count" and "mass"."""
         counts = frame["count"].fill_null(1).to_numpy() if "count" in frame else None
         total = groups.sizes if counts is None else groups.sum(counts)
         n, kept = total, None
-        roles = [role for role in inputs.fields if role in frame]
+        if "missing" in frame:
+            total = total + groups.sum(frame["missing"].to_numpy())
+        roles = [role for role in inputs.required_roles if role in frame]
         if any(frame[role].has_nulls() for role in roles):
             kept = frame.select(pl.all_horizontal(pl.col(roles).is_not_null())).to_series()
             n = groups.sum(kept.to_numpy() if counts is None else kept.to_numpy() * counts)
+        if WEIGHED in frame:
+            frame = frame.with_columns(count=pl.col(WEIGHED).cast(pl.Float64))
         if "mass" in frame and not (weighty := frame["mass"] > 0).all():
             kept = weighty if kept is None else kept & weighty
         if kept is not None:
             frame = frame.filter(kept)
             groups = Segments.of_sizes(groups.sum(kept.fill_null(False).to_numpy()).astype(int))
-        found = inputs.classes(frame) if inputs.label_columns else None
+        if found is None and inputs.label_columns:
+            found = inputs.classes(frame)
         rows = cls(frame, groups, n.astype(np.int64), (total - n).astype(np.int64), inputs, found)
-        rows._check_all_scored()
+        rows._check_classes()
         return rows
 
     @property
     def is_weighted(self) -> bool:
         return "weight" in self.inputs
 
-    def _check_all_scored(self) -> None:
+    def _check_classes(self) -> None:
+        if self.inputs.needs_positive:
+            self.classes.require_positive()
         if self.inputs.scored and set(self.classes.labels) != set(self.inputs.scored):
             role, truth = next(iter(self.inputs.label_columns.items()))
             seen = distinct_labels(truth.name, self.frame[role])
@@ -101,6 +130,23 @@ class Rows:
     def counts(self) -> Array:
         return self.values("count") if "count" in self.frame else np.ones(len(self.frame))
 
+    def mass_power(self, power: int) -> Array | None:
+        """Each row's count times this power of its weight; None where that is 1 for all."""
+        if self.is_plain:
+            return None
+        if power == 1 or not self.is_weighted:
+            return self.mass
+        if POWERS[power] in self.frame:
+            return self.values(POWERS[power])
+        lower = self.mass_power(power - 1)
+        return self.remembered(POWERS[power], lambda: lower * self.values("weight"))
+
+    def remembered(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """What `compute` gives, which is computed once for these rows."""
+        if key not in self._remembered:
+            self._remembered[key] = compute()
+        return self._remembered[key]  # type: ignore[no-any-return]
+
     def values(self, column: str | pl.Expr) -> Array:
         if isinstance(column, str):
             return self.frame[column].to_numpy()
@@ -108,17 +154,17 @@ class Rows:
 
     def part(self, index: int, inputs: Inputs) -> "Rows":
         """The columns of one of the inputs that went into `Inputs.joint`."""
-        roles = {joint_role(index, role): role for role in inputs.fields}
-        roles |= {"mass": "mass", "count": "count"}
+        names = {**self.inputs.parts[index], **{name: name for name in _SIZES}}
         frame = pl.DataFrame(
-            [self.frame[name].alias(role) for name, role in roles.items() if name in self.frame]
+            [self.frame[name].alias(role) for role, name in names.items() if name in self.frame]
         )
         part = replace(self, frame=frame, inputs=inputs.selected())
-        part._check_all_scored()
+        part._check_classes()
         return part
 
     def with_positive(self, label: Label) -> "Rows":
-        inputs = replace(self.inputs, options=replace(self.inputs.options, positive=label))
+        options = replace(self.inputs.options, positive=label, average="auto")
+        inputs = replace(self.inputs, options=options)
         return replace(self, inputs=inputs, found=replace(self.classes, positive=label))
 
     def group(self, index: int) -> "Rows":
@@ -139,7 +185,37 @@ class Rows:
             ids = np.repeat(np.arange(len(self.groups), dtype=np.uint32), self.groups.sizes)
             frame, keys = frame.with_columns(group=ids), ["group", *keys]
         count = pl.col("count").sum() if "count" in frame else pl.len().cast(pl.Float64)
-        mass = count if self.is_plain else pl.col("mass").sum()
-        cells = frame.lazy().group_by(keys).agg(count=count, mass=mass).sort(keys).collect()
+        sums = {"count": count, "mass": count if self.is_plain else pl.col("mass").sum()}
+        if self.is_weighted:
+            for power, name in POWERS.items():
+                product = math.prod([pl.col("weight")] * (power - 1), start=pl.col("mass"))
+                sums[name] = (pl.col(name) if name in frame else product).sum()
+        cells = frame.lazy().group_by(keys).agg(**sums).sort(keys).collect()
         ids = cells["group"].to_numpy() if "group" in cells else np.zeros(len(cells), np.uint32)
         return replace(self, frame=cells, groups=Segments.of_sorted(ids, len(self.groups)))
+
+
+def merged_alike(models: Sequence[Rows], roles: Sequence[str]) -> list[Rows]:
+    """`Rows.merged` for models on the same rows, which then still line up."""
+    shared = [role for role in roles if role in SHARED_ROLES]
+    own = [role for role in roles if role not in SHARED_ROLES]
+    columns = [
+        model.frame[role].alias(f"{index}:{role}")
+        for index, model in enumerate(models)
+        for role in own
+    ]
+    together = replace(models[0], frame=models[0].frame.drop(own).hstack(columns))
+    cells = together.merged([*(column.name for column in columns), *shared])
+    return [
+        replace(
+            model,
+            frame=cells.frame.rename({f"{index}:{role}": role for role in own}),
+            groups=cells.groups,
+        )
+        for index, model in enumerate(models)
+    ]
+
+
+def _within(values: pl.Series, low: float, high: float) -> pl.Series:
+    lowest, highest = cast(float | None, values.min()), cast(float, values.max())
+    return values if lowest is None or low <= lowest <= highest <= high else values.clip(low, high)

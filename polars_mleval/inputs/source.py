@@ -1,7 +1,7 @@
 """A user's frame with its group keys: the start and the end of every query."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -20,14 +20,12 @@ from polars_mleval.inputs.errors import MlevalError, shown
 from polars_mleval.inputs.fields import (
     Field,
     Inputs,
-    IntoScores,
-    Kind,
-    Scores,
     key_field,
     shared_fields,
 )
 from polars_mleval.inputs.options import Options
 from polars_mleval.inputs.partitions import Partitions
+from polars_mleval.inputs.roles import IntoPrediction, Prediction, Roles, map_columns
 from polars_mleval.inputs.rows import Rows, bundled
 from polars_mleval.kernels.segments import Array, Segments
 
@@ -131,30 +129,30 @@ class Source:
     def optional(self, column: IntoColumn | None, argument: str) -> Column | None:
         return None if column is None else self.column(column, argument)
 
-    def scores(self, scores: IntoScores, argument: str) -> Scores:
-        if isinstance(scores, Mapping):
-            return {label: self.column(column, argument) for label, column in scores.items()}
-        if isinstance(scores, list | tuple):
-            raise MlevalError(
-                'Give several scores as a mapping from class to column, such as {"a": "score_a"}: '
-                "a list would have to be matched by position."
-            )
-        return self.column(scores, argument)
+    def scores(self, scores: IntoPrediction, argument: str) -> Prediction:
+        return map_columns(scores, lambda column: self.column(column, argument))
 
     def shared(self, **columns: IntoColumn | None) -> dict[str, Field]:
         return shared_fields(**{role: self.optional(one, role) for role, one in columns.items()})
 
     def inputs(
         self,
-        kind: Kind,
+        roles: Roles | str,
         truth: IntoColumn,
-        other: IntoScores,
+        prediction: IntoPrediction,
         options: Options,
         **shared: IntoColumn | None,
     ) -> Inputs:
-        argument = "predicted" if kind in ("labels", "values") else "score"
-        resolved = self.column(truth, "truth"), self.scores(other, argument)
-        return Inputs.of(kind, *resolved, options, self.shared(**shared))
+        if isinstance(roles, str):  # Shim
+            from polars_mleval.inputs import roles as known
+
+            roles = cast(Roles, getattr(known, roles.upper()))
+        columns = self.column(truth, "truth"), self.scores(prediction, roles.argument)
+        return roles.inputs(*columns, options).with_fields(self.shared(**shared))
+
+    @property
+    def key_types(self) -> Schema:
+        return {key: column.dtype for key, column in zip(self.keys, self.by, strict=True)}
 
     def key_exprs(self) -> list[pl.Expr]:
         return [column.expr.alias(key) for key, column in zip(self.keys, self.by, strict=True)]
@@ -214,8 +212,7 @@ class Source:
             return summary.select(keys)[starts].hstack(result.frame(schema))
 
         if isinstance(self.frame, pl.LazyFrame):
-            key_types = {key: column.dtype for key, column in zip(keys, self.by, strict=True)}
-            return reduced.map_batches(step, schema={**key_types, **schema})
+            return reduced.map_batches(step, schema={**self.key_types, **schema})
         is_small = isinstance(self.frame, Partitions) or len(self.frame) < _WORTH_STREAMING
         return step(reduced.collect(engine="in-memory" if is_small else "streaming"))
 
@@ -227,9 +224,12 @@ class Source:
                 rows, lambda frame, whole: compute(Rows.checked(frame, whole, inputs)), schema
             )
         reduced = self.reduce(inputs, {"rows": bundled(inputs.selected())})
-        return self.finish(
-            reduced, lambda summary, _: compute(Rows.unbundle(summary["rows"], inputs)), schema
-        )
+
+        def of_bundles(summary: pl.DataFrame, _: Segments) -> Result:
+            rows = Rows.unbundle(summary["rows"], inputs)
+            return compute(replace(rows, keys=summary.select(list(self.keys))))
+
+        return self.finish(reduced, of_bundles, schema)
 
     def deliver(self, result: Frame, outputs: Iterable[str], like: FrameT) -> FrameT:
         """The keys under their own names and then the outputs, as lazy or eager as `like`."""

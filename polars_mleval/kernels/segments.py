@@ -67,6 +67,12 @@ class Segments:
     def sum(self, values: Array) -> Array:
         return self._reduce(np.add, values, 0.0)
 
+    def dot(self, left: Array, right: Array) -> Array:
+        """The sum of the products in each segment."""
+        if len(self) == 1 and left.ndim == right.ndim == 1:
+            return np.array([np.einsum("i,i->", left, right, dtype=np.float64)])
+        return self.sum(left * right)
+
     def max(self, values: Array) -> Array:
         return self._reduce(np.maximum, values, -np.inf)
 
@@ -88,6 +94,10 @@ class Segments:
         frame = pl.DataFrame({"id": self.ids, "value": values})
         return frame.select(pl.col("value").cum_sum().over("id")).to_series().to_numpy()
 
+    def from_here_on(self, values: Array) -> Array:
+        """For each element, the sum of it and the later ones in its segment."""
+        return np.asarray(self.spread(self.sum(values)) - self.cumsum(values) + values)
+
     def last(self, values: Array) -> Array:
         """Each segment's last value, or 0."""
         result = np.zeros((*values.shape[:-1], len(self)), values.dtype)
@@ -103,6 +113,11 @@ class Segments:
         return result
 
 
+def defined(values: Array) -> Array:
+    """The values, with NaN for each that is not finite."""
+    return np.where(np.isfinite(values), values, np.nan)
+
+
 def grouping(ids: Array, count: int) -> tuple[Array, Segments]:
     """The stable order that brings together each of `count` ids, and where each then lies."""
     if count <= 256:
@@ -113,6 +128,15 @@ def grouping(ids: Array, count: int) -> tuple[Array, Segments]:
         order.sort()
         order &= (1 << shift) - 1
     return order, Segments.of_sizes(np.bincount(ids, minlength=count))
+
+
+def occurring(codes: Array) -> tuple[Array, Array]:
+    """The distinct values of some non-negative codes, in order, and each code's place in them."""
+    if len(codes) and codes.max() < 4 * len(codes):
+        occurs = np.zeros(codes.max() + 1, bool)
+        occurs[codes] = True
+        return np.flatnonzero(occurs), codes if occurs.all() else (np.cumsum(occurs) - 1)[codes]
+    return np.unique(codes, return_inverse=True)
 
 
 def tally(slots: Array, values: Array, size: int) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from polars_mleval.kernels.segments import Array, Segments
-from polars_mleval.kernels.threads import blocks, threaded
+from polars_mleval.kernels.threads import blocks, for_blocks, threaded
 
 _MAGNITUDE = np.int64(2**63 - 1)
 _WIDEST = 2**62 - 1
@@ -95,13 +95,10 @@ def ordering(values: Array, groups: Segments) -> tuple[Array, Array]:
         bits ^= (bits >> 63) & _MAGNITUDE
         np.bitwise_or(bits & ~low, np.arange(block.start, block.stop), out=keys[block])
 
-    def gather(block: slice) -> None:
-        values.take(order[block], out=ordered[block], mode="clip")
-
     list(threaded(fill, pieces))
     sort_each(keys, groups)
-    order, ordered = keys & low, np.empty(len(values))
-    list(threaded(gather, pieces))
+    order = keys & low
+    ordered = gathered(values, order)
     falls = np.append(ordered[1:] < ordered[:-1], False)[: len(values)]
     falls[groups.lasts] = False
     if falls.any():
@@ -115,6 +112,13 @@ def ordering(values: Array, groups: Segments) -> tuple[Array, Array]:
         mended = places[np.lexsort((ordered[places], run[places]))]
         order[places], ordered[places] = order[mended], ordered[mended]
     return order, ordered
+
+
+def gathered(values: Array, positions: Array) -> Array:
+    """`values[positions]`, on all threads."""
+    result = np.empty(len(positions), values.dtype)
+    for_blocks(lambda at: values.take(positions[at], out=result[at], mode="clip"), len(positions))
+    return result
 
 
 def _halve(keys: Array, start: int, stop: int) -> list[tuple[int, int]]:

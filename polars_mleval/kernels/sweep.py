@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from polars_mleval.kernels.segments import Array, Segments
-from polars_mleval.kernels.sorting import Packing, ordering, sort_each, unpack
+from polars_mleval.kernels.sorting import Packing, gathered, ordering, sort_each, unpack
+from polars_mleval.kernels.threads import for_blocks
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +119,51 @@ def prepare_sweep(scores: Array, labels: Array, groups: Segments) -> Callable[[A
         return Sweep(steps, tp, fp, steps.increments(tp), neg, positives, negatives)
 
     return weigh
+
+
+@dataclass(frozen=True, eq=False)
+class RowSweep:
+    """A sweep that has every step, and knows the rows of each."""
+
+    sweep: Sweep
+    labels: Array
+    order: Array
+    ordered_labels: Array
+    # How many rows each step has; None without ties.
+    sizes: Array | None
+
+    @classmethod
+    def of(cls, scores: Array, labels: Array, groups: Segments, mass: Array | None) -> "RowSweep":
+        order, ends = sorted_runs(scores, groups)
+        ordered_labels, steps, sizes = gathered(labels, order), groups, None
+        if mass is None:
+            pos = ordered_labels.astype(np.float64)
+            neg = 1 - pos
+        else:
+            neg = gathered(mass, order)
+            pos = neg * ordered_labels
+            neg -= pos
+        if not ends.all():
+            last = np.flatnonzero(ends)
+            runs, steps = Segments(np.concatenate([[0], last + 1])), groups.keeping(last)
+            pos, neg, sizes = runs.sum(pos), runs.sum(neg), runs.sizes
+        tp, fp = steps.cumsum(pos), steps.cumsum(neg)
+        whole = Sweep(steps, tp, fp, pos, neg, steps.last(tp), steps.last(fp))
+        return cls(whole, labels, order, ordered_labels, sizes)
+
+    def to_rows(self, of_positives: Array, of_negatives: Array) -> Array:
+        """For each row, the value that its step has for its class."""
+        if self.sizes is not None:
+            of_positives = np.repeat(of_positives, self.sizes)
+            of_negatives = np.repeat(of_negatives, self.sizes)
+        values = np.empty(len(self.order))
+
+        def fill(block: slice) -> None:
+            sides = self.ordered_labels[block], of_positives[block], of_negatives[block]
+            values[self.order[block]] = np.where(*sides)
+
+        for_blocks(fill, len(values))
+        return values
 
 
 def sorted_runs(scores: Array, groups: Segments) -> tuple[Array, Array]:

@@ -10,6 +10,8 @@ import polars as pl
 T = TypeVar("T")
 R = TypeVar("R")
 
+_BLOCK = 1 << 17
+
 
 def threaded(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """The results in the order of the items. One item runs on the calling thread."""
@@ -24,6 +26,11 @@ def threaded(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         yield from pool.map(lambda item: context.copy().run(function, item), work)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def for_blocks(function: Callable[[slice], object], size: int) -> None:
+    """Call the function on each block of an array. A block's temporaries stay in the cache."""
+    list(threaded(function, blocks(size, _BLOCK)))
 
 
 def blocks(size: int, block: int) -> list[slice]:

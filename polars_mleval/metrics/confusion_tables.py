@@ -1,6 +1,6 @@
 """The reduction of labels to confusion tables, held sparsely."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -8,12 +8,15 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from polars_mleval.engine.means import derivatives
+from polars_mleval.engine.reduction import Reduction
+from polars_mleval.inference.influence import Influence
+from polars_mleval.inputs.cells import bit_sums, cells_of_bits
 from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.labels import Classes
 from polars_mleval.inputs.options import Options
-from polars_mleval.inputs.rows import Rows
-from polars_mleval.kernels.segments import Array, Segments, tally
-from polars_mleval.metrics.definition import Reduction
+from polars_mleval.inputs.rows import Rows, merged_alike
+from polars_mleval.kernels.segments import Array, Segments, occurring, tally
 
 # Below this many rows, grouping them into cells costs more than it saves.
 _WORTH_MERGING = 5_000
@@ -63,7 +66,7 @@ class Cells:
         wanted = [base + truth, base + predicted]
         if classes.positive is not None:
             wanted.append(first + classes.labels.index(classes.positive))
-        occupied, slot = np.unique(np.concatenate(wanted), return_inverse=True)
+        occupied, slot = occurring(np.concatenate(wanted))
         size = len(truth)
         return cls(
             classes,
@@ -83,6 +86,8 @@ class Cells:
 class Tables:
     cells: Cells
     mass: Array
+    # Takes the place of the call's `average`.
+    average: str | None = None
 
     @property
     def slots(self) -> Segments:
@@ -90,7 +95,7 @@ class Tables:
 
     @cached_property
     def scope(self) -> str:
-        return self.cells.classes.scope(self.cells.options.average)
+        return self.average or self.cells.classes.scope(self.cells.options)
 
     @cached_property
     def counts(self) -> Counts:
@@ -143,59 +148,102 @@ class Tables:
         if self.focus is not None:
             return formula(self.focus)
         values = formula(self.counts)
-        weights = self.actual if self.scope == "weighted" else (self.actual > 0).astype(float)
+        weights = self._class_weights
         counted = (weights > 0) & ~np.isnan(values) if zero_if_undefined else weights > 0
         return self.slots.sum(np.where(counted, values * weights, 0)) / self.slots.sum(weights)
 
+    @cached_property
+    def _class_weights(self) -> Array:
+        return self.actual if self.scope == "weighted" else (self.actual > 0).astype(float)
+
+    def rate_slopes(self, formula: Callable[[Counts], Array], value: Array) -> "Slopes":
+        """The slopes of `rate`, whose value is given."""
+        slots, focus = self.slots, self.focus
+        each = derivatives(lambda *counts: formula(Counts(*counts)), focus or self.counts)
+        if focus is not None:
+            within = self.actual > 0
+            if self.scope == "positive":
+                within = np.isin(np.arange(len(within)), self.cells.positive_slot)
+            return Slopes.of_counts(Counts(*(slots.spread(own) * within for own in each)), slots)
+        whole = slots.spread(slots.sum(self._class_weights))
+        tp, fp, fn, tn = (_zero_if_undefined(own) * self._class_weights / whole for own in each)
+        if self.scope == "weighted":
+            reweighing = (_zero_if_undefined(formula(self.counts)) - slots.spread(value)) / whole
+            tp, fn = tp + reweighing, fn + reweighing
+        return Slopes.of_counts(Counts(tp, fp, fn, tn), slots)
+
+
+def _zero_if_undefined(values: Array) -> Array:
+    return np.where(np.isfinite(values), values, 0)
+
+
+class Slopes(NamedTuple):
+    """By slot, the three parts of a row's influence on a metric of its table."""
+
+    if_right: Array
+    of_truth: Array
+    of_predicted: Array
+
+    @classmethod
+    def of_counts(cls, slopes: Counts, slots: Segments) -> "Slopes":
+        """From the derivatives by each class's counts. A row is a true negative of all others."""
+        tp, fp, fn, tn = slopes
+        return cls(tp - fn - fp + tn, fn - tn + slots.spread(slots.sum(tn)), fp - tn)
+
+    def influence(self, tables: Tables, rows: Rows, stratum: Array | None = None) -> Influence:
+        cells, slots = tables.cells, tables.slots
+        of_truth = np.concatenate([self.of_truth, self.of_truth + self.if_right])
+        values = of_truth[cells.truth_slot + len(self.if_right) * (cells.truth == cells.predicted)]
+        values += self.of_predicted[cells.predicted_slot]
+        # The change if a right prediction became the wrong one that matters most.
+        extremes = [slots.spread(end(self.of_predicted)) for end in (slots.min, slots.max)]
+        changes = [
+            np.abs(
+                self.if_right + self.of_predicted - np.where(own == self.of_predicted, other, own)
+            )
+            for own, other in (extremes, extremes[::-1])
+        ]
+        step = slots.max(np.maximum(*changes) * typical_weights(tables, rows))
+        return Influence(values, [stratum], step)
+
+
+def typical_weights(tables: Tables, rows: Rows) -> Array:
+    """What a row of each slot's class weighs; 0 for a class that the truth lacks."""
+    squares = rows.mass_power(2)
+    if squares is None or not rows.is_weighted:
+        return (tables.actual > 0).astype(float)
+    return _zero_if_undefined(
+        tally(tables.cells.truth_slot, squares, len(tables.actual)) / tables.actual
+    )
+
 
 class TableReduction(Reduction[Tables]):
-    kind = "labels"
+    merges = True
+
+    def condensed(self, models: Sequence[Rows]) -> Sequence[Rows]:
+        """Cells in place of many rows, unless the rows' clusters or times would split them up."""
+        rows = models[0]
+        if len(rows.frame) <= _WORTH_MERGING or {"cluster", "time"} & set(rows.inputs.fields):
+            return models
+        return merged_alike(models, PAIR)
 
     def prepare(self, rows: Rows) -> Callable[[Array], Tables]:
         cells = Cells.of(rows)
         return lambda mass: Tables(cells, mass)
 
-    def summarise(self, rows: Rows) -> Tables:
-        return super().summarise(rows.merged(PAIR) if len(rows.frame) > _WORTH_MERGING else rows)
-
     def aggregations(self, inputs: Inputs) -> dict[str, pl.Expr] | None:
-        """Boolean labels need no grouping: each cell is a count of bits."""
         if any(column.dtype != pl.Boolean for column in inputs.label_columns.values()):
             return None
-        complete = inputs.complete
-        aggregations = {"missing": inputs.size(~complete), **inputs.witnesses()}
-        for cell, (truth, predicted) in enumerate(_BOOLEAN_CELLS):
-            inside = complete & (inputs["truth"] == truth) & (inputs["predicted"] == predicted)
-            aggregations[f"count {cell}"] = inputs.size(inside)
-            if inputs.mass is not None:
-                aggregations[f"mass {cell}"] = pl.when(inside).then(inputs.mass).sum()
-        return aggregations
+        return bit_sums(inputs, {role: inputs[role] for role in PAIR}, powers=False)
 
-    def merge(self, aggregates: pl.DataFrame, groups: Segments, inputs: Inputs) -> Tables:
-        return super().summarise(boolean_cells(aggregates, groups, inputs))
-
-
-_BOOLEAN_CELLS = [(False, False), (False, True), (True, False), (True, True)]
-
-
-def boolean_cells(aggregates: pl.DataFrame, groups: Segments, inputs: Inputs) -> Rows:
-    """The cells that `TableReduction.aggregations` counted, as rows."""
-
-    def totals(name: str) -> Array:
-        columns = [aggregates[f"{name} {cell}"].to_numpy() for cell in range(4)]
-        return groups.sum(np.array(columns)).T
-
-    counts = totals("count")
-    truth, predicted = np.tile(np.array(_BOOLEAN_CELLS).T, len(groups))
-    mass = counts if inputs.mass is None else totals("mass")
-    frame = pl.DataFrame(
-        {"truth": truth, "predicted": predicted, "count": counts.ravel(), "mass": mass.ravel()}
-    )
-    n = counts.sum(axis=1).astype(np.int64)
-    n_missing = groups.sum(aggregates["missing"].to_numpy()).astype(np.int64)
-    classes = inputs.classes(frame.head(0))
-    cells = Segments(np.arange(len(groups) + 1) * 4)
-    return Rows(frame, cells, n, n_missing, inputs.selected(), classes)
+    def of_aggregates(self, aggregates: pl.DataFrame, inputs: Inputs) -> Tables:
+        cells, groups = cells_of_bits(aggregates, PAIR)
+        truth, predicted = (cells[role].to_numpy().astype(np.int64) for role in PAIR)
+        classes = inputs.classes(cells.head(0))
+        if inputs.options.threshold is not None and classes.positive == 0:
+            truth, classes = 1 - truth, classes.against_the_rest()
+        codes = Cells.of_codes(classes, inputs.options, groups, truth, predicted)
+        return Tables(codes, cells["mass"].to_numpy())
 
 
 TABLES = TableReduction()

@@ -1,15 +1,18 @@
 """The public expressions: one typed function a metric."""
 
+from functools import partial
 from typing import Literal, Protocol, TypeVar, get_args
 
 import polars as pl
 
+from polars_mleval.engine.expression import aggregate
 from polars_mleval.inputs.columns import IntoColumn
 from polars_mleval.inputs.fields import IntoScores
-from polars_mleval.inputs.options import Average, Label, Options, check_choice
-from polars_mleval.metrics.aggregation import aggregate
+from polars_mleval.inputs.options import Average, Label, check_choice
+from polars_mleval.inputs.options import Options as _Options
 from polars_mleval.metrics.registry import METRICS
 
+Options = partial(_Options, sees_all_rows=False)
 F = TypeVar("F")
 Weighting = Literal["plain", "linear", "quadratic"]
 
@@ -28,7 +31,7 @@ def _documented(name: str, function: F) -> F:
     metric = METRICS[name]
     low, high = metric.range
     documentation = (
-        f"{metric.label}, as an aggregating expression.\n\n{metric.definition}.\n\n"
+        f"{metric.heading}, as an aggregating expression.\n\n{metric.definition}.\n\n"
         f"It runs from {low:g} to {high:g}, {metric.direction} is better, and it is null where "
         f"{metric.undefined}. Source: {metric.source}.\n\n{_ARGUMENTS[metric.kind]} `weight` is a "
         "row's importance and `count` the number of rows it stands for. Rows with a null are "
@@ -200,8 +203,10 @@ def fbeta(
     weight: IntoColumn | None = None,
     count: IntoColumn | None = None,
 ) -> pl.Expr:
-    options = Options(positive, average, threshold, beta=beta)
-    return aggregate(METRICS["fbeta"], truth, predicted, options, weight=weight, count=count)
+    options = Options(positive, average, threshold)
+    return aggregate(
+        METRICS["fbeta"].using(beta=beta), truth, predicted, options, weight=weight, count=count
+    )
 
 
 @_in_table
@@ -231,8 +236,10 @@ def ece(
     weight: IntoColumn | None = None,
     count: IntoColumn | None = None,
 ) -> pl.Expr:
-    options = Options(positive, bins=bins)
-    return aggregate(METRICS["ece"], truth, probability, options, weight=weight, count=count)
+    options = Options(positive)
+    return aggregate(
+        METRICS["ece"].using(bins=bins), truth, probability, options, weight=weight, count=count
+    )
 
 
 @_in_table
@@ -244,5 +251,12 @@ def pinball(
     weight: IntoColumn | None = None,
     count: IntoColumn | None = None,
 ) -> pl.Expr:
-    options = Options(quantile=quantile)
-    return aggregate(METRICS["pinball"], truth, predicted, options, weight=weight, count=count)
+    options = Options()
+    return aggregate(
+        METRICS["pinball"].using(quantile=quantile),
+        truth,
+        predicted,
+        options,
+        weight=weight,
+        count=count,
+    )

@@ -1,205 +1,101 @@
-"""Metrics of predicted numbers."""
+"""Metrics of predicted numbers that are formulas over means."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from polars_mleval.engine.means import MeanMetric
+from polars_mleval.engine.metric import Parameter
+from polars_mleval.inference.intervals import LOG, LOG_OF_SHORTFALL, Student
 from polars_mleval.inputs.fields import Inputs
-from polars_mleval.inputs.rows import Rows
-from polars_mleval.kernels.segments import Array, Segments
-from polars_mleval.kernels.sorting import ordering
-from polars_mleval.metrics.definition import Metric, Reduction
-from polars_mleval.metrics.means import MeanLoss, counted, merged, total, total_mass
+from polars_mleval.inputs.options import check_number
+from polars_mleval.inputs.roles import VALUES
 
 
 def error(inputs: Inputs) -> pl.Expr:
     return inputs["predicted"] - inputs["truth"]
 
 
-def _pinball(inputs: Inputs) -> pl.Expr:
-    quantile = inputs.options.quantile
-    return pl.max_horizontal(-quantile * error(inputs), (1 - quantile) * error(inputs))
-
-
-SQUARED = MeanLoss("squared", "values", lambda inputs: error(inputs).pow(2))
-ABSOLUTE = MeanLoss("absolute", "values", lambda inputs: error(inputs).abs())
-
-
-@dataclass(frozen=True, eq=False)
-class Explained:
-    """The mean squared error beside the truth's own variance."""
-
-    mse: Array
-    variance: Array
-
-    @classmethod
-    def of(cls, mse: Array, mean: Array, variance: Array) -> "Explained":
-        # A constant varies about its computed mean by that mean's rounding error.
-        return cls(mse, np.where(np.sqrt(variance) > 1e-14 * np.abs(mean), variance, 0))
-
-
-class ExplainedReduction(Reduction[Explained]):
-    kind = "values"
-
-    def prepare(self, rows: Rows) -> Callable[[Array], Explained]:
-        groups, truth, mean_squared = rows.groups, rows.values("truth"), SQUARED.prepare(rows)
-
-        def weigh(mass: Array) -> Explained:
-            whole = groups.sum(mass)
-            mean = groups.sum(mass * truth) / whole
-            centred = truth - groups.spread(mean)
-            return Explained.of(mean_squared(mass), mean, groups.sum(mass * centred**2) / whole)
-
-        return weigh
-
-    def aggregations(self, inputs: Inputs) -> dict[str, pl.Expr] | None:
-        truth = counted(inputs, inputs["truth"])
-        if inputs.mass is None:
-            mean, variance = truth.mean(), truth.var(ddof=0)
-        else:
-            mean = total(inputs, inputs["truth"]) / total_mass(inputs)
-            variance = total(inputs, (inputs["truth"] - mean) ** 2) / total_mass(inputs)
-        return {**(SQUARED.aggregations(inputs) or {}), "mean": mean, "variance": variance}
-
-    def merge(self, aggregates: pl.DataFrame, groups: Segments, inputs: Inputs) -> Explained:
-        mass, whole = aggregates["mass"].to_numpy(), merged(aggregates, groups, "mass")
-        means, variances = (
-            np.where(mass > 0, aggregates[name].to_numpy(), 0) for name in ("mean", "variance")
-        )
-        mean = groups.sum(mass / groups.spread(whole) * means)
-        pooled = groups.sum(mass * (variances + (means - groups.spread(mean)) ** 2)) / whole
-        return Explained.of(SQUARED.merge(aggregates, groups, inputs), mean, pooled)
-
-
-@dataclass(frozen=True, eq=False)
-class Ordered:
-    """Each group's values in order, with the running total of their masses."""
-
-    groups: Segments
-    values: Array
-    running: Array
-
-    def at(self, mass_below: Array, *, strictly: bool = False) -> Array:
-        """The first value at which the running total reaches, or passes, this mass."""
-        target = self.groups.spread(mass_below)
-        reached = self.running > target if strictly else self.running >= target
-        return self.groups.min(np.where(reached, self.values, np.inf))
-
-    def quantile(self, share: float) -> Array:
-        """Where the mass divides exactly between two values, their mean."""
-        whole = self.groups.last(self.running)
-        # Sums of fractional weights miss an exact division by a rounding error.
-        lower = self.at(whole * share * (1 - 1e-13))
-        upper = self.at(whole * share * (1 + 1e-13), strictly=True)
-        return np.where(whole > 0, (lower + upper) / 2, np.nan)
-
-
-def prepare_ordered(values: Array, groups: Segments) -> Callable[[Array], Ordered]:
-    order, ordered = ordering(values, groups)
-    return lambda mass: Ordered(groups, ordered, groups.cumsum(mass.take(order, axis=-1)))
-
-
-class MedianReduction(Reduction[Array]):
-    kind = "values"
-
-    def prepare(self, rows: Rows) -> Callable[[Array], Array]:
-        ordered = prepare_ordered(ABSOLUTE.losses(rows), rows.groups)
-        return lambda mass: ordered(mass).quantile(0.5)
-
-    def aggregations(self, inputs: Inputs) -> dict[str, pl.Expr] | None:
-        if inputs.mass is not None:
-            return None
-        return {"median": counted(inputs, ABSOLUTE.loss(inputs)).median(), **inputs.witnesses()}
-
-    def merge(self, aggregates: pl.DataFrame, groups: Segments, inputs: Inputs) -> Array:
-        assert len(aggregates) == len(groups), "medians of partitions do not merge"
-        return aggregates["median"].to_numpy()
-
-
-class MaximumReduction(Reduction[Array]):
-    kind = "values"
-
-    def prepare(self, rows: Rows) -> Callable[[Array], Array]:
-        losses = ABSOLUTE.losses(rows)
-        return lambda mass: rows.groups.max(np.where(mass > 0, losses, -np.inf))
-
-    def aggregations(self, inputs: Inputs) -> dict[str, pl.Expr] | None:
-        largest = counted(inputs, ABSOLUTE.loss(inputs)).max().fill_null(-math.inf)
-        return {"largest": largest, **inputs.witnesses()}
-
-    def merge(self, aggregates: pl.DataFrame, groups: Segments, inputs: Inputs) -> Array:
-        return groups.max(aggregates["largest"].to_numpy())
-
-
-def loss_metric(
-    name: str, label: str, reduction: Reduction[Array], definition: str, **more: Any
-) -> Metric[Array]:
-    """A metric that is its reduction's value, and of which 0 is the best."""
-    settings: dict[str, Any] = {
-        "formula": lambda mean: mean,
-        "undefined": "there are no rows",
+def mean_loss(**description: Any) -> MeanMetric:
+    """A metric that is not negative and is best at 0; by default, one of numbers in their units."""
+    usual: dict[str, Any] = {
+        "roles": VALUES,
         "source": "Hyndman and Koehler (2006)",
         "range": (0, math.inf),
-        "interval": "positive_mean",
+        "ideal": 0,
+        "has_units": True,
+        "interval": Student(LOG),
     }
-    return Metric(name, label, reduction, definition=definition, ideal=0, **(settings | more))
+    return MeanMetric(**(usual | description))
 
 
-METRICS: list[Metric[Any]] = [
-    loss_metric("mse", "Mean squared error", SQUARED, "mean((predicted - truth)²)"),
-    loss_metric("rmse", "RMSE", SQUARED, "sqrt(mean((predicted - truth)²))", formula=np.sqrt),
-    loss_metric("mae", "Mean absolute error", ABSOLUTE, "mean(abs(predicted - truth))"),
-    loss_metric(
-        "median_ae",
-        "Median absolute error",
-        MedianReduction(),
-        "median(abs(predicted - truth))",
-        interval="median",
-    ),
-    loss_metric(
-        "max_error",
-        "Largest error",
-        MaximumReduction(),
-        "max(abs(predicted - truth))",
-        source="the Chebyshev distance",
-        interval="none",
-    ),
-    loss_metric(
-        "mape",
-        "MAPE",
-        MeanLoss("relative", "values", lambda inputs: (error(inputs) / inputs["truth"]).abs()),
-        "mean(abs((predicted - truth) / truth)), as a fraction",
-        undefined="the truth holds a 0",
-    ),
-    loss_metric(
-        "bias",
-        "Bias",
-        MeanLoss("signed", "values", error),
-        "mean(predicted - truth)",
-        source="the mean error, positive where predictions run high",
-        range=(-math.inf, math.inf),
-        interval="mean",
-    ),
-    Metric(
-        "r2",
-        "R²",
-        ExplainedReduction(),
-        lambda explained: 1 - explained.mse / explained.variance,
-        "1 - sum((predicted - truth)²) / sum((truth - mean(truth))²)",
-        "the truth is constant",
-        "Kvålseth (1985)",
-        range=(-math.inf, 1),
-        interval="r2",
-    ),
-    loss_metric(
-        "pinball",
-        "Pinball loss",
-        MeanLoss("pinball", "values", _pinball),
-        "mean(max(q (truth - predicted), (1 - q) (predicted - truth))) for q = `quantile`",
-        source="Koenker and Bassett (1978)",
-    ),
-]
+def _squared(inputs: Inputs) -> list[pl.Expr]:
+    return [error(inputs).pow(2)]
+
+
+def _relative(inputs: Inputs) -> list[pl.Expr]:
+    relative = (error(inputs) / inputs["truth"]).abs()
+    return [pl.when(inputs["truth"] != 0).then(relative).otherwise(math.nan)]
+
+
+def _pinball(inputs: Inputs, quantile: float) -> list[pl.Expr]:
+    return [pl.max_horizontal(-quantile * error(inputs), (1 - quantile) * error(inputs))]
+
+
+MSE = mean_loss(
+    name="mse", label="mean squared error", terms=_squared, definition="mean((predicted - truth)²)"
+)
+RMSE = mean_loss(
+    name="rmse",
+    label="RMSE",
+    terms=_squared,
+    of_means=np.sqrt,
+    definition="sqrt(mean((predicted - truth)²))",
+)
+MAE = mean_loss(
+    name="mae",
+    label="mean absolute error",
+    terms=lambda inputs: [error(inputs).abs()],
+    definition="mean(abs(predicted - truth))",
+)
+MAPE = mean_loss(
+    name="mape",
+    label="MAPE",
+    terms=_relative,
+    definition="mean(abs((predicted - truth) / truth)), as a fraction",
+    undefined="the truth holds a 0",
+    has_units=False,
+)
+BIAS = mean_loss(
+    name="bias",
+    label="bias",
+    terms=lambda inputs: [error(inputs)],
+    definition="mean(predicted - truth)",
+    source="the mean error, positive where predictions run high",
+    range=(-math.inf, math.inf),
+    interval=Student(),
+)
+R2 = MeanMetric(
+    name="r2",
+    label="R²",
+    roles=VALUES,
+    terms=lambda inputs: [*_squared(inputs), inputs["truth"]],
+    covariances=((1, 1),),
+    of_means=lambda mse, _, variance: 1 - mse / variance,
+    definition="1 - sum((predicted - truth)²) / sum((truth - mean(truth))²)",
+    undefined="the truth is constant",
+    source="Kvålseth (1985)",
+    range=(-math.inf, 1),
+    interval=Student(LOG_OF_SHORTFALL),
+)
+PINBALL = mean_loss(
+    name="pinball",
+    label="pinball loss",
+    terms=_pinball,
+    parameters=(Parameter("quantile", 0.5, partial(check_number, low=0, high=1, closed=True)),),
+    definition="mean(max(q (truth - predicted), (1 - q) (predicted - truth))) for q = `quantile`",
+    source="Koenker and Bassett (1978)",
+)

@@ -1,38 +1,50 @@
 """Paired tests between models."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias, get_args
+from itertools import combinations
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 import polars as pl
 
+from polars_mleval.docstrings import with_shared_parameters
+from polars_mleval.engine.estimation import Request, estimate
+from polars_mleval.engine.measurement import Contrast, Measurement
+from polars_mleval.engine.notes import note_column
 from polars_mleval.inference.distributions import Adjustment, adjusted
-from polars_mleval.inference.paired import paired_tests
 from polars_mleval.inference.resampling import Method, Plan
 from polars_mleval.inputs.columns import IntoColumn, IntoColumns
-from polars_mleval.inputs.errors import MlevalError
-from polars_mleval.inputs.fields import Inputs, IntoScores
+from polars_mleval.inputs.errors import MlevalError, shown
+from polars_mleval.inputs.fields import Field, Inputs
 from polars_mleval.inputs.options import Average, Label, Options, check_choice
-from polars_mleval.inputs.rows import Rows
-from polars_mleval.inputs.source import FrameT, Result, Source, notes, repeated, stacked
-from polars_mleval.metrics.aggregation import check_average
-from polars_mleval.metrics.registry import metric_named
-from polars_mleval.queries.evaluate import NO_BOUND
-from polars_mleval.queries.results import NO_ROWS, SIZES, floats
+from polars_mleval.inputs.roles import IntoPrediction, forbidden
+from polars_mleval.inputs.source import FrameT, Result, Source, repeated, stacked
+from polars_mleval.kernels.segments import Array
+from polars_mleval.metrics.registry import IntoMetrics, metrics_named
+from polars_mleval.queries.results import SIZES, floats
+from polars_mleval.queries.verdicts import Margin, margins_of, verdicts
 
-IntoModels: TypeAlias = Mapping[str, IntoScores] | Sequence[str]
+IntoModels: TypeAlias = Mapping[str, IntoPrediction] | Sequence[str]
+Pairs: TypeAlias = Literal["baseline", "all"]
+Missing: TypeAlias = Literal["error", "drop"]
 
-SCHEMA = {
+_DETAILS = {
     **dict.fromkeys(["model", "baseline", "metric"], pl.String),
-    **floats("estimate", "baseline_estimate", "difference", "low", "high", "p_value", "p_adjusted"),
-    "method": pl.String,
+    **floats("estimate", "baseline_estimate"),
     **SIZES,
-    "note": pl.String,
+    **dict.fromkeys(["method", "parameters", "note"], pl.String),
+    **floats("p_value"),
+}
+SCHEMA = {**_DETAILS, **floats("difference", "low", "high", "p_adjusted")}
+_WITH_VERDICT = {
+    **_DETAILS,
+    **floats("p_adjusted", "difference", "low", "high"),
+    "verdict": pl.String,
 }
 NO_TEST = "no test: the models do not differ enough from row to row, or the rows are too few"
 
 
-def named_models(models: IntoModels) -> dict[str, IntoScores]:
+def named_models(models: IntoModels) -> dict[str, Any]:
     if isinstance(models, list | tuple) and all(isinstance(name, str) for name in models):
         models = {name: name for name in models}
     if not isinstance(models, Mapping) or len(models) < 2:
@@ -43,88 +55,153 @@ def named_models(models: IntoModels) -> dict[str, IntoScores]:
     return {str(name): column for name, column in models.items()}
 
 
+@with_shared_parameters
 def compare(
     frame: FrameT,
     truth: IntoColumn,
     models: IntoModels,
     *,
-    metric: str = "roc_auc",
+    metric: IntoMetrics = "roc_auc",
+    pairs: Pairs = "baseline",
+    margin: Margin | None = None,
+    missing: Missing = "error",
     by: IntoColumns = None,
     positive: Label | None = None,
     average: Average = "auto",
     threshold: float | None = None,
-    beta: float = 1.0,
-    quantile: float = 0.5,
-    bins: int = 10,
     weight: IntoColumn | None = None,
     count: IntoColumn | None = None,
     cluster: IntoColumn | None = None,
+    time: IntoColumn | None = None,
     adjust: Adjustment = "holm",
     method: Method = "auto",
     resamples: int = 1000,
     confidence: float = 0.95,
     seed: int = 0,
+    **parameters: Any,
 ) -> FrameT:
-    """Each challenger against the first of `models`, on the rows that all of them have scored.
+    """Test whether models differ, on the same rows.
 
-    `difference` is the challenger's value less the baseline's, and `low` and `high` bound it. The
-    test is DeLong's for the AUC, McNemar's for accuracy, a paired t test for a mean loss, and
-    otherwise, or with `weight` or `cluster`, a paired bootstrap. `p_adjusted` allows for all the
-    rows of the result, across groups too.
+    Parameters
+    ----------
+    models : list of str, or mapping
+        The models' columns, or a mapping from each model's name to its prediction. The first is
+        the baseline. A prediction is whatever the metric reads: a column, a mapping from class to
+        score, or a pair of bounds.
+    metric : str, Metric or a list of them, default "roc_auc"
+        What to compare them by. With `threshold`, scores also serve the label metrics.
+    pairs : {"baseline", "all"}, default "baseline"
+        Compare each model with the first, or with every model before it.
+    margin : float or mapping, optional
+        How much worse than its baseline a model may be, or a mapping from each metric's name to
+        that. It adds the column `verdict`.
+    missing : {"error", "drop"}, default "error"
+        What to do with rows that only some of the models have scored. Dropping them lets a model
+        win by skipping the hard ones.
+    adjust : {"holm", "bonferroni", "fdr_bh", "fdr_by", "none"}, default "holm"
+        How `p_adjusted` allows for all the rows of the result, across metrics and groups.
+    frame, truth, by, positive, average, threshold, weight, count, cluster, time
+        Shared; see `help(ml)`.
+    method, resamples, confidence, seed, parameters
+        Shared; see `help(ml)`.
 
-    >>> result = ml.datasets.pima().mleval.compare("diabetes", ["mass", "glucose"], positive="pos")
-    >>> result.select("model", pl.col("difference").round(3), "method").row(0)
-    ('glucose', 0.142, 'DeLong')
+    Returns
+    -------
+    DataFrame or LazyFrame
+        One row per group, metric and pair: `model`, `baseline`, `metric`, `estimate`,
+        `baseline_estimate`, `n`, `n_missing`, `method`, `parameters`, `note`, `p_value`,
+        `difference`, `low`, `high` and `p_adjusted`. The difference is the model's value less the
+        baseline's, and `low` and `high` bound it.
+
+        `verdict` is "better" if the model is clearly better, "not_worse" if it is clearly within
+        the margin or better, "worse" if it is clearly worse and may be past the margin, and
+        otherwise "unclear". It is never null.
+
+    Examples
+    --------
+    >>> pima = ml.datasets.pima()
+    >>> result = pima.mleval.compare("diabetes", ["mass", "glucose"], margin=0.01, positive="pos")
+    >>> result.select("model", pl.col("difference").round(3), "verdict").row(0)
+    ('glucose', 0.142, 'better')
     """
     check_choice("adjust", adjust, get_args(Adjustment))
-    chosen, plan = metric_named(metric), Plan(confidence, resamples, seed, method)
-    options = Options(positive, average, threshold, beta, quantile, bins)
-    check_average(chosen, options)
-    source, columns = Source(frame, by), named_models(models)
-    baseline, *challengers = columns
-    parts = [
-        source.inputs(chosen.kind, truth, one, options, weight=weight, count=count, cluster=cluster)
-        for one in columns.values()
+    check_choice("pairs", pairs, get_args(Pairs))
+    check_choice("missing", missing, get_args(Missing))
+    chosen, plan = metrics_named(metric, **parameters), Plan(confidence, resamples, seed, method)
+    margins = None if margin is None else margins_of(margin, chosen)
+    source, options = Source(frame, by), Options(positive, average, threshold)
+    columns = named_models(models)
+    shared = {"weight": weight, "count": count, "cluster": cluster, "time": time}
+    requests = [
+        Request(
+            each, [each.inputs(source, truth, own, options, **shared) for own in columns.values()]
+        )
+        for each in chosen
     ]
+    names = list(columns)
+    compared: list[Contrast] = [
+        Contrast(later, earlier)
+        for earlier, later in combinations(range(len(names)), 2)
+        if pairs == "all" or earlier == 0
+    ]
+    schema = SCHEMA if margins is None else _WITH_VERDICT
 
-    def compute(rows: Rows) -> Result:
-        size = len(rows.groups)
-        summaries = (chosen.reduction.summarise(rows.part(*part)) for part in enumerate(parts))
-        estimates = np.array([chosen.value(summary) for summary in summaries])
-        differences = estimates[1:] - estimates[0]
-        tests = paired_tests(chosen, parts, rows, differences, plan)
-        exists = ~np.isnan(differences)
-        p_values = np.where(exists, [test.p_value for test in tests], np.nan)
-        p_adjusted = adjusted(p_values, adjust)
-        results = []
-        for at, (name, test) in enumerate(zip(challengers, tests, strict=True)):
-            texts = {
-                "model": name,
-                "baseline": baseline,
-                "metric": chosen.name,
-                "method": test.method,
-            }
-            reasons = [
-                (rows.n == 0, NO_ROWS),
-                chosen.note(differences[at], rows.n),
-                (
-                    exists[at] & np.isnan(p_values[at]),
-                    NO_BOUND if test.method == "none" else NO_TEST,
-                ),
-            ]
-            numbers = {
-                "estimate": estimates[at + 1],
-                "baseline_estimate": estimates[0],
-                "difference": differences[at],
-                "low": np.where(exists[at], test.low, np.nan),
-                "high": np.where(exists[at], test.high, np.nan),
-                "p_value": p_values[at],
-                "p_adjusted": p_adjusted[at],
-                "n": rows.n,
-                "n_missing": rows.n_missing,
-            }
-            words = {column: repeated(text, size) for column, text in texts.items()}
-            results.append(Result({**words, **numbers, "note": notes(size, reasons)}))
-        return stacked(results, SCHEMA, size)
+    def present(measurements: Sequence[Measurement]) -> Result:
+        tested = [(measurement, pair) for measurement in measurements for pair in compared]
+        p_values = np.array([each.differences[pair].test.p_value for each, pair in tested])
+        rows = []
+        for (measurement, pair), p_adjusted in zip(tested, adjusted(p_values, adjust), strict=True):
+            row = _row(measurement, pair, names) | {"p_adjusted": p_adjusted}
+            if margins is not None:
+                row["verdict"] = verdicts(measurement, pair, p_adjusted, margins)
+            rows.append(Result(row))
+        return stacked(rows, schema, p_values.shape[1])
 
-    return source.deliver(source.from_rows(Inputs.joint(parts), compute, SCHEMA), SCHEMA, frame)
+    contrasts = compared
+    if margins is not None and not all(each.sign for each in chosen):
+        contrasts = [*compared, *(pair._replace(sign=1) for pair in compared)]
+    checks = {} if missing == "drop" else _no_abstentions(names, requests[0].models)
+    result = estimate(source, requests, plan, present, schema, contrasts=contrasts, checks=checks)
+    return source.deliver(result, schema, frame)
+
+
+def _no_abstentions(names: Sequence[str], models: Sequence[Inputs]) -> dict[str, Field]:
+    """Checks that no model lacks a prediction on a row that would otherwise count."""
+    counts = [
+        model.complete if model.mass is None else model.complete & (model.mass > 0)
+        for model in models
+    ]
+    return {
+        f"abstains {index}": forbidden(
+            model.fields["truth"].column,
+            pl.any_horizontal(counts) & ~model.complete,
+            f"The model {shown(name)} has no prediction on some rows that another model has "
+            "scored, and could win by skipping the hard ones. Fill in what happens on those rows, "
+            'for instance with `fill_null`, or pass missing="drop" to leave them out for all.',
+        )
+        for index, (name, model) in enumerate(zip(names, models, strict=True))
+    }
+
+
+def _row(
+    measurement: Measurement, pair: Contrast, names: Sequence[str]
+) -> dict[str, Array | pl.Series]:
+    assert pair.other is not None
+    model, baseline = measurement.estimates[pair.model], measurement.estimates[pair.other]
+    difference, size = measurement.differences[pair], len(model.value)
+    return {
+        "model": repeated(names[pair.model], size),
+        "baseline": repeated(names[pair.other], size),
+        "metric": repeated(model.metric.name, size),
+        "estimate": model.value,
+        "baseline_estimate": baseline.value,
+        "n": model.rows.n,
+        "n_missing": model.rows.n_missing,
+        "method": np.broadcast_to(difference.test.method, size),
+        "parameters": repeated(model.metric.settings_text, size),
+        "note": note_column(size, difference.notes),
+        "p_value": difference.test.p_value,
+        "difference": difference.value,
+        "low": difference.test.low,
+        "high": difference.test.high,
+    }

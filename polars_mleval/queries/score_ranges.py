@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_mleval.inference.delong import Placements
+from polars_mleval.inputs.cells import cell_sums, counted
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.labels import holds
@@ -16,7 +17,6 @@ from polars_mleval.inputs.rows import Rows
 from polars_mleval.inputs.source import Frame, Result, Schema, Source, by_group
 from polars_mleval.kernels.segments import Array, Segments
 from polars_mleval.kernels.sweep import sweep
-from polars_mleval.metrics.means import cell_sums, counted
 from polars_mleval.metrics.ranking import positive_role, ranking_scope, scored_classes
 
 _SAMPLED = 10_000

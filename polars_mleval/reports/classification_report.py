@@ -5,7 +5,6 @@ from typing import Any
 
 import polars as pl
 
-from polars_mleval.inference.intervals import FEW_IN_A_CLASS
 from polars_mleval.inputs.columns import Column, IntoColumn, IntoColumns
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import IntoScores
@@ -28,9 +27,7 @@ from polars_mleval.reports.score_sections import (
 from polars_mleval.reports.scored import Scored
 
 _RESAMPLES = 1000
-_SMALL_SEGMENTS = (
-    f"With under {FEW_IN_A_CLASS} rows in a class, a segment's interval is on the logit scale."
-)
+_SMALL_SEGMENTS = f"With under {25} rows in a class, a segment's interval is on the logit scale."
 
 
 def classification_report(

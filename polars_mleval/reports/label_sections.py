@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_mleval.inference.agreement import p_value_against_commonest
 from polars_mleval.inputs.options import Label
 from polars_mleval.kernels.segments import Array
 from polars_mleval.metrics.registry import METRICS
@@ -93,7 +92,7 @@ def label_findings(
         estimates |= from_evaluate(found)
     kappa = Estimate("kappa", row["kappa"], row["kappa_low"], row["kappa_high"], "Wald")
     estimates = {"accuracy": estimates.pop("accuracy"), "kappa": kappa, **estimates}
-    row["paired_p_value"] = None if scored.is_weighted else p_value_against_commonest(counts)
+    row["paired_p_value"] = row["accuracy_p_value"]
     matrix = _matrix(scored, names, counts, threshold)
     sections = [
         Section(

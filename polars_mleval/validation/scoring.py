@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_mleval.inference.distributions import Wald, wald
 from polars_mleval.inputs.columns import Column
-from polars_mleval.inputs.fields import Inputs, Scores
+from polars_mleval.inputs.fields import Scores
 from polars_mleval.inputs.options import Options
 from polars_mleval.inputs.rows import Rows
 from polars_mleval.inputs.source import notes
@@ -44,11 +44,12 @@ def fold_scores(
             if metric.kind in ("scores", "probabilities"):
                 by_class = {label: column[name] for label, name in scores.items()}
                 other = by_class if len(by_class) > 1 else column["score"]
-            inputs = Inputs.of(metric.kind, column["truth"], other, options, {})
+            inputs = metric.inputs_of(column["truth"], other, options, {})
             rows = Rows.checked(frame.select(inputs.exprs()), groups, inputs)
             summaries[metric.reduction] = metric.reduction.summarise(rows)
         columns[metric.name] = metric.value(summaries[metric.reduction])
-        reasons.append(metric.note(columns[metric.name], groups.sizes))
+        found = metric.notes(summaries[metric.reduction], columns[metric.name], groups.sizes > 0)
+        reasons += [(note.applies, note.text) for note in found]
     return pl.DataFrame({**columns, "note": notes(len(folds), reasons)}, nan_to_null=True)
 
 
@@ -88,7 +89,7 @@ def _scored(
 
 def closeness_to_ideal(metric: Metric[Any], value: Any) -> float:
     """Higher is better, whichever way the metric runs."""
-    return -np.inf if value is None else -abs(float(value) - metric.ideal)
+    return -np.inf if value is None else float(metric.goodness(value))
 
 
 def corrected_t(scores: Array, test_share: float, confidence: float) -> tuple[Array, Array, Wald]:

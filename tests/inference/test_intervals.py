@@ -1,16 +1,15 @@
-import io
-import subprocess
-import sys
+"""Each interval against an outside reference, or against its formula worked out here."""
 
 import numpy as np
 import polars as pl
 import pytest
-from scipy import stats
-from sklearn.metrics import average_precision_score, roc_auc_score
+import statsmodels.api as sm
+from scipy import special, stats
+from sklearn import metrics
+from statsmodels.stats.proportion import proportion_confint
 
 import polars_mleval as ml
-from polars_mleval.kernels import progress
-from tests.support import CLASS_SCORES, ROOT, WORKED, close, multiclass, one, same, scored
+from tests.support import WORKED, close, one, same, scored
 
 BOTH = {"predicted": "label", "score": "p"}
 
@@ -18,6 +17,22 @@ BOTH = {"predicted": "label", "score": "p"}
 def bounds(result):
     row = one(result)
     return row["low"], row["high"]
+
+
+def influences(metric, y, prediction, step=1e-6):
+    """Numerical derivatives of a scikit-learn metric by each row's weight."""
+    moved = [
+        [metric(y, prediction, sample_weight=1 + sign * step * row) for row in np.eye(len(y))]
+        for sign in (1, -1)
+    ]
+    return np.subtract(*moved) / 2 / step
+
+
+def wilson(share, variance, step, prior, df):
+    """statsmodels' interval for as many trials as give this variance, at Student's level."""
+    trials = (share * (1 - share) + prior * step) / (variance + prior * step**2)
+    alpha = 2 * stats.norm.sf(stats.t.ppf(0.975, df))
+    return proportion_confint(share * trials, trials, alpha, method="wilson")
 
 
 def test_shares_have_exact_intervals():
@@ -28,121 +43,113 @@ def test_shares_have_exact_intervals():
         "specificity": (44, 52),
         "precision": (16, 24),
         "npv": (44, 54),
+        "false_positive_rate": (8, 52),
+        "false_negative_rate": (10, 26),
+        "selection_rate": (24, 78),
     }
+    options = {"predicted": "predicted", "positive": "pos", "confidence": 0.9}
     for name, counts in shares.items():
-        found = pima.mleval.evaluate(
-            "observed", name, predicted="predicted", positive="pos", confidence=0.9
-        )
+        found = pima.mleval.evaluate("observed", name, **options)
         assert bounds(found) == close(tuple(stats.binomtest(*counts).proportion_ci(0.9)))
+    jaccard = np.array(stats.binomtest(16, 34).proportion_ci(0.9))
+    found = pima.mleval.evaluate("observed", "f1", **options)
+    assert bounds(found) == close(tuple(2 * jaccard / (1 + jaccard)))
+
+
+def test_the_auc_has_a_score_interval_on_procs_standard_error():
+    pima, expected = ml.datasets.pima_predictions(), WORKED["auc"]
     found = pima.mleval.evaluate("observed", "roc_auc", score="probability", positive="pos")
-    assert bounds(found) == close((WORKED["auc"]["auc_low"], WORKED["auc"]["auc_high"]))
+    assert bounds(found) == close(wilson(expected["auc"], expected["auc_se"] ** 2, 1 / 26, 0.1, 25))
 
 
-def test_means_have_t_intervals():
-    frame = scored()
-    errors = (frame["guess"] - frame["amount"]).to_numpy()
-    found = frame.mleval.evaluate("amount", "bias", predicted="guess")
-    assert bounds(found) == close(tuple(stats.ttest_1samp(errors, 0).confidence_interval()))
-    reach = np.array(stats.ttest_1samp(errors**2 / np.mean(errors**2) - 1, 0).confidence_interval())
-    found = frame.mleval.evaluate("amount", "rmse", predicted="guess")
-    assert bounds(found) == close(tuple(np.sqrt(np.mean(errors**2) * np.exp(reach))))
-    expected = stats.quantile_test(np.abs(errors)).confidence_interval()
-    assert bounds(frame.mleval.evaluate("amount", "median_ae", predicted="guess")) == close(
-        tuple(expected)
-    )
+def test_a_perfect_auc_has_an_interval():
+    frame = pl.DataFrame({"y": [0] * 30 + [1] * 10, "score": range(40)})
+    low, high = bounds(frame.mleval.evaluate("y", "roc_auc", score="score"))
+    assert (low, high) == close((10 / (10 + stats.t.ppf(0.975, 9) ** 2), 1))
 
 
-def test_the_error_of_average_precision_is_its_numerical_derivative():
-    frame, step = scored(60, decimals=1), 1e-6
+def test_average_precision_has_a_score_interval_on_its_numerical_derivatives():
+    frame = scored(60, decimals=1)
     y, p = frame["y"].to_numpy(), frame["p"].to_numpy()
-    value = average_precision_score(y, p)
-    slopes = [
-        (average_precision_score(y, p, sample_weight=1 + step * row) - value) / step
-        for row in np.eye(60)
-    ]
-    error = np.sqrt(np.sum(np.square(slopes)) * y.sum() / (y.sum() - 1)) / value / (1 - value)
-    expected = stats.logistic.cdf(
-        stats.t(y.sum() - 1, stats.logistic.ppf(value), error).interval(0.95)
+    each = influences(metrics.average_precision_score, y, p)
+    variance = sum((each[side] ** 2).sum() * side.sum() / (side.sum() - 1) for side in (y, ~y))
+    expected = wilson(
+        metrics.average_precision_score(y, p), variance, 1 / y.sum(), 0.1, y.sum() - 1
     )
     assert bounds(frame.mleval.evaluate("y", "average_precision", score="p")) == close(
-        tuple(expected), 1e-5
+        expected, 1e-6
     )
 
 
-@pytest.mark.parametrize(
-    "metric", ["accuracy", "f1", "roc_auc", "average_precision", "brier", "calibration_slope"]
-)
-def test_the_bootstrap_nears_the_closed_form(metric):
-    frame = scored(3000, decimals=6)
-    closed, resampled = (
-        frame.mleval.evaluate("y", metric, method=method, **BOTH)
-        for method in ("auto", "bootstrap")
-    )
-    assert resampled["method"].item() == "bootstrap" != closed["method"].item()
-    assert bounds(resampled) == pytest.approx(bounds(closed), abs=np.ptp(bounds(closed)) * 0.1)
+def test_balanced_accuracy_has_a_score_interval_on_its_numerical_derivatives():
+    frame = scored(60)
+    y, label = frame["y"].to_numpy(), frame["label"].to_numpy()
+    variance = (influences(metrics.balanced_accuracy_score, y, label) ** 2).sum() * 60 / 59
+    value = metrics.balanced_accuracy_score(y, label)
+    expected = wilson(value, variance, 0.5 / y.sum(), 0.5, 59)
+    found = frame.mleval.evaluate("y", "balanced_accuracy", predicted="label")
+    assert bounds(found) == close(expected, 1e-6)
 
 
-def test_a_weighted_bootstrap_nears_a_plain_loop():
-    frame, generator = scored(400).filter(pl.col("w") > 0), np.random.default_rng(0)
-    y, p, w = (frame[name].to_numpy() for name in ("y", "p", "w"))
-    draws = generator.integers(0, len(y), (600, len(y)))
-    expected = np.quantile(
-        [roc_auc_score(y[at], p[at], sample_weight=w[at]) for at in draws], [0.025, 0.975]
-    )
-    assert bounds(frame.mleval.evaluate("y", "roc_auc", score="p", weight="w")) == pytest.approx(
-        expected, abs=0.012
-    )
+def test_a_symmetric_mean_with_light_tails_has_students_interval():
+    errors = np.linspace(-2, 3, 40)
+    frame = pl.DataFrame({"y": 0.0, "guess": errors})
+    found = frame.mleval.evaluate("y", "bias", predicted="guess")
+    assert bounds(found) == close(tuple(stats.ttest_1samp(errors, 0).confidence_interval()))
+
+
+def test_a_mean_loss_allows_for_its_tail():
+    frame = scored()
+    losses = ((frame["guess"] - frame["amount"]) ** 2).to_numpy()
+    mean, error = losses.mean(), stats.sem(losses)
+    critical = stats.t.ppf(0.975, 2 * 300 / (stats.kurtosis(losses) + 2))
+    johnson = stats.skew(losses) / np.sqrt(300) * (2 * critical**2 + 1) / 6
+    low, high = mean * np.exp(np.array([-1, 1]) * critical * error / mean)
+    expected = low, max(high, mean + (critical + johnson) * error)
+    assert bounds(frame.mleval.evaluate("amount", "mse", predicted="guess")) == close(expected)
+
+
+def test_a_median_has_the_binomial_interval():
+    frame = scored()
+    expected = stats.quantile_test((frame["guess"] - frame["amount"]).abs()).confidence_interval()
+    found = frame.mleval.evaluate("amount", "median_ae", predicted="guess")
+    assert bounds(found) == close(tuple(expected))
+
+
+def test_the_calibration_line_has_the_intervals_of_a_logistic_regression():
+    frame = scored()
+    y, logit = frame["y"].to_numpy() * 1.0, special.logit(frame["p"].to_numpy())
+    family = sm.families.Binomial()
+    slope = sm.GLM(y, sm.add_constant(logit), family).fit(tol=1e-12).conf_int()[1]
+    intercept = sm.GLM(y, np.ones(300), family, offset=logit).fit(tol=1e-12).conf_int()[0]
+    for name, expected in {"calibration_slope": slope, "calibration_intercept": intercept}.items():
+        assert bounds(frame.mleval.evaluate("y", name, score="p")) == close(tuple(expected), 1e-6)
+
+
+def test_one_number_has_one_interval():
+    for options in [{}, {"weight": "w"}, {"cluster": "customer", "count": "times"}]:
+        frame = scored(6000)
+        found = frame.mleval.evaluate("y", ["accuracy", "kappa", "roc_auc"], **BOTH, **options)
+        row = one(frame.mleval.confusion("y", "label", **options))
+        row |= one(frame.mleval.auc("y", "p", **options))
+        expected = [
+            (row[f"{name}_low"], row[f"{name}_high"]) for name in ("accuracy", "kappa", "auc")
+        ]
+        assert found.select("low", "high").rows() == close(expected)
+
+
+def test_a_cluster_of_one_row_is_a_row():
+    frame, names = scored().with_row_index("patient"), ["roc_auc", "mcc", "f1", "brier", "ece"]
+    clustered = frame.mleval.evaluate("y", names, cluster="patient", **BOTH)
+    same(clustered.drop("method"), frame.mleval.evaluate("y", names, **BOTH).drop("method"))
 
 
 def test_copies_of_a_row_in_one_cluster_add_no_certainty():
-    frame = scored().with_row_index("patient")
-    options = {"cluster": "patient", **BOTH}
-    alone, copied = (
-        pl.concat([frame] * times).mleval.evaluate("y", ["roc_auc", "mcc"], **options)
-        for times in (1, 9)
-    )
-    same(alone.drop("n"), copied.drop("n"))
-    assert set(alone["method"]) == {"cluster bootstrap"}
-    assert np.ptp(bounds(alone[0])) == pytest.approx(
-        np.ptp(bounds(frame.mleval.evaluate("y", "roc_auc", **BOTH))), rel=0.15
-    )
-
-
-def test_several_classes():
-    found = multiclass().mleval.evaluate(
-        "y", ["f1", "kappa", "roc_auc", "log_loss", "ece"], predicted="label", score=CLASS_SCORES
-    )
-    assert found["method"].to_list() == ["Bayesian bootstrap"] * 2 + [
-        "bootstrap",
-        "t, log scale",
-        "bootstrap",
-    ]
-    assert ((found["low"] < found["estimate"]) & (found["estimate"] < found["high"])).all()
-
-
-def test_a_seed_decides_whatever_the_threads_or_the_other_metrics():
-    frame = scored(2000, decimals=9)
-    expected = bounds(frame.mleval.evaluate("y", "ks", score="p", seed=3))
-    assert bounds(frame.mleval.evaluate("y", ["mcc", "ks"], seed=3, **BOTH)[1]) == expected
-    assert bounds(frame.mleval.evaluate("y", "ks", score="p", seed=4)) != expected
-    code = (
-        "import os; os.environ['POLARS_MAX_THREADS'] = '1'\n"
-        "import polars_mleval; from tests.support import scored\n"
-        "print(scored(2000, decimals=9).mleval.evaluate('y', 'ks', score='p', seed=3).row(0)[2:4])"
-    )
-    ran = subprocess.run(
-        [sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=True
-    )
-    assert (ran.stdout.strip(), ran.stderr) == (str(expected), "")
-
-
-@pytest.mark.parametrize("terminal", [True, False])
-def test_progress_shows_only_on_a_terminal(terminal, monkeypatch):
-    stream = type("Stream", (io.StringIO,), {"isatty": lambda _: terminal})()
-    monkeypatch.setattr(sys, "stderr", stream)
-    monkeypatch.setattr(progress, "_SECONDS_BEFORE_SHOWN", 0)
-    scored().mleval.evaluate("y", "ks", score="p")
-    assert ("resamples" in stream.getvalue()) == terminal
+    frame, names = scored().with_row_index("patient"), ["roc_auc", "mcc", "accuracy", "brier"]
+    copied = pl.concat([frame] * 9).mleval.evaluate("y", names, cluster="patient", **BOTH)
+    alone = frame.mleval.evaluate("y", names, **BOTH)
+    same(copied.select("low", "high"), alone.select("low", "high"), 2e-3)
+    assert copied["method"].str.ends_with(", clustered").all()
 
 
 def test_the_ks_interval_of_a_useless_score_reaches_zero():
@@ -154,6 +161,19 @@ def test_the_ks_interval_of_a_useless_score_reaches_zero():
             "score": generator.random(30_000),
         }
     )
-    found = frame.mleval.evaluate("y", "ks", score="score", by="trial", resamples=200)
+    found = frame.mleval.evaluate("y", "ks", score="score", by="trial")
     assert (found["low"] == 0).mean() >= 0.9
     assert scored(2000).mleval.evaluate("y", "ks", score="p")["low"].item() > 0.1
+
+
+def test_one_huge_error_makes_an_interval_doubtful():
+    frame = scored().with_columns(wild=pl.col("guess") + 50 * (pl.int_range(pl.len()) == 7))
+    assert "doubtful" in one(frame.mleval.evaluate("amount", "rmse", predicted="wild"))["note"]
+    assert one(frame.mleval.evaluate("amount", "rmse", predicted="guess"))["note"] is None
+
+
+@pytest.mark.parametrize("column", ["cluster", "time"])
+def test_a_single_unit_gives_no_interval(column):
+    row = one(scored().mleval.evaluate("y", "brier", score="p", **{column: pl.lit(1)}))
+    assert row["low"] is None
+    assert "no interval" in row["note"]

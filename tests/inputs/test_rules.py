@@ -36,7 +36,7 @@ QUERIES = {
     "compare": (
         ["y", "p", "q"],
         lambda f, c, **o: f.mleval.compare(
-            c("y"), {"a": c("p"), "b": c("q")}, adjust="none", resamples=50, **o
+            c("y"), {"a": c("p"), "b": c("q")}, adjust="none", missing="drop", **o
         ),
     ),
 }
@@ -161,11 +161,13 @@ def test_whole_weights_give_the_estimates_of_counts(columns, call):
     ]
     shared = [name for name in estimates if name in counted]
     same(weighted.select(shared), counted.select(shared), check_dtypes=False)
-    for name in {"accuracy_low", "kappa_p_value", "mcnemar_p_value", "auc_low"} & set(
-        weighted.columns
-    ):
-        assert weighted[name].to_list() == [None]
-        assert "weights" in weighted["note"].item()
+
+
+@over(QUERIES)
+def test_equal_weights_change_nothing(columns, call):
+    weighted = call(FRAME.with_columns(w=2.5), str, weight="w")
+    sums = ["tp", "fp", "fn", "tn", "n", "aic", "bic", "rse", "cost"]
+    same(weighted.drop(sums, strict=False), call(FRAME, str).drop(sums, strict=False))
 
 
 @over(OF_CLASSES)

@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import polars_mleval as ml
 from polars_mleval.metrics.registry import METRICS
 from tests.support import CLASS_SCORES, close, expanded, multiclass, one, same, scored, value
 
@@ -22,11 +21,7 @@ every_metric = pytest.mark.parametrize("name", METRICS)
 
 def expression(name, other=None, **options):
     truth, usual = COLUMNS[METRICS[name].kind]
-    function, _, weighting = name.partition("_") if name.startswith("kappa") else (name, "", "")
-    options |= {"weighting": weighting} if weighting else {}
-    return getattr(ml, function)(truth, usual if other is None else other, **options).alias(
-        "estimate"
-    )
+    return METRICS[name](truth, usual if other is None else other, **options).alias("estimate")
 
 
 def evaluated(frame, name, **options):

@@ -133,7 +133,7 @@ def test_scores_are_matched_to_classes_by_name():
     frame = pl.DataFrame({"y": ["b", "a"], "pb": [0.8, 0.3], "pa": [0.2, 0.7]})
     expected = -(math.log(0.8) + math.log(0.7)) / 2
     assert value(frame, ml.log_loss("y", {"b": "pb", "a": "pa"})) == close(expected)
-    with pytest.raises(ml.MlevalError, match=r"add up to 1\.6"):
+    with pytest.raises(ml.MlevalError, match=r"add up to 0\.6"):
         value(frame, ml.log_loss("y", {"b": "pb", "a": "pb"}))
     with pytest.raises(ml.MlevalError, match="'a', for which the mapping has no score"):
         value(frame, ml.roc_auc("y", {"b": "pb", "c": "pa"}))

@@ -1,0 +1,1 @@
+"""What a metric is, and the one way to run it."""

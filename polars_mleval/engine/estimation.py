@@ -1,0 +1,256 @@
+"""The one choice between rows in memory, streaming and partitions."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from polars_mleval.engine.measurement import Contrast, Measurement, Sample, influences, measure_all
+from polars_mleval.engine.metric import Metric
+from polars_mleval.engine.reduction import Reduction
+from polars_mleval.inference.influence import Units, power_sums
+from polars_mleval.inference.resampling import Plan
+from polars_mleval.inputs.cells import bit_sums, cell_sums, cells_of_bits, mixed_cell_sums
+from polars_mleval.inputs.columns import batches
+from polars_mleval.inputs.errors import MlevalError
+from polars_mleval.inputs.fields import Field, Inputs
+from polars_mleval.inputs.partitions import Partitions
+from polars_mleval.inputs.rows import Rows
+from polars_mleval.inputs.source import Frame, Result, Schema, Source
+from polars_mleval.kernels.segments import Array, Segments, grouping
+
+# Up to this many rows are read once and kept. More are streamed, which can take two passes.
+MOST_ROWS_KEPT = 2_000_000
+_BATCH = 1 << 19
+
+Present: TypeAlias = Callable[[Sequence[Measurement]], Result]
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """A metric of each of some models."""
+
+    metric: Metric[Any]
+    models: Sequence[Inputs]
+
+
+def estimate(
+    source: Source,
+    requests: Sequence[Request],
+    plan: Plan,
+    present: Present,
+    schema: Schema,
+    *,
+    contrasts: Sequence[Contrast] = (Contrast(0),),
+    checks: Mapping[str, Field] | None = None,
+) -> Frame:
+    """Run the requests on the rows that are complete for all of them, for `Source.deliver`.
+
+    `present` gets a measurement for each request. Each has every model's value, and an interval or
+    a test for the `contrasts`. `checks` are further fields that the rows must satisfy.
+    """
+    job = _Job(requests, contrasts, plan, checks or {})
+
+    def in_memory(rows: Source, inputs: Inputs) -> Frame:
+        return rows.from_rows(inputs, lambda found: present(job.measure(found)), schema)
+
+    def streamed() -> Frame:
+        return source.finish(
+            job.cells(source), lambda *cells: present(job.of_cells(source, *cells)), schema
+        )
+
+    if not job.merges:
+        job.refuse_partitions(source)
+        return in_memory(source, job.inputs)
+    if isinstance(source.frame, Partitions) or job.has_few_cells:
+        return streamed()
+    if isinstance(source.frame, pl.DataFrame):
+        return in_memory(source, job.inputs) if len(source.frame) <= MOST_ROWS_KEPT else streamed()
+
+    def by_size(first_rows: pl.DataFrame) -> pl.DataFrame:
+        if len(first_rows) > MOST_ROWS_KEPT:
+            return streamed().lazy().collect()
+        rows = Source(first_rows, list(source.keys))
+        return in_memory(rows, job.inputs.selected()).lazy().collect()
+
+    rows = source.lazy().select(*source.key_exprs(), *job.inputs.exprs())
+    return rows.head(MOST_ROWS_KEPT + 1).map_batches(by_size, schema={**source.key_types, **schema})
+
+
+@dataclass(frozen=True, eq=False)
+class _Family:
+    """Metrics that share a reduction and their inputs. `parts` are its models' joint indices."""
+
+    reduction: Reduction[Any]
+    parts: tuple[int, ...]
+    metrics: list[Metric[Any]]
+
+    def prefix(self, part: int) -> str:
+        return f"{self.metrics[0].name}/{part}/"
+
+
+class _Job:
+    def __init__(
+        self,
+        requests: Sequence[Request],
+        contrasts: Sequence[Contrast],
+        plan: Plan,
+        checks: Mapping[str, Field],
+    ) -> None:
+        self.requests, self.contrasts, self.plan = requests, contrasts, plan
+        self.parts: list[Inputs] = []
+        families: dict[tuple[Reduction[Any], tuple[int, ...]], _Family] = {}
+        for request in requests:
+            key = request.metric.reduction, tuple(map(self._part, request.models))
+            families.setdefault(key, _Family(*key, [])).metrics.append(request.metric)
+        self.families = list(families.values())
+        self.inputs = Inputs.joint(self.parts).with_fields(checks)
+        self.unit_roles = [role for role in ("cluster", "time") if role in self.inputs]
+        self.flag_roles = [role for role, own in self.inputs.fields.items() if own.is_flag]
+
+    def _part(self, inputs: Inputs) -> int:
+        for index, known in enumerate(self.parts):
+            if known.is_like(inputs):
+                return index
+        self.parts.append(inputs)
+        return len(self.parts) - 1
+
+    @property
+    def merges(self) -> bool:
+        return self.plan.method == "auto" and all(own.reduction.merges for own in self.families)
+
+    @property
+    def has_few_cells(self) -> bool:
+        """Whether one pass to a few cells of equal rows tells all."""
+        return not self.unit_roles and not any(sums for *_, sums in self._reductions())
+
+    def _counts_bits(self, source: Source) -> bool:
+        types = [column.dtype for column in self.inputs.label_columns.values()]
+        are_few = 0 < len(types) + len(self.flag_roles) <= 3
+        return are_few and not source.keys and self.has_few_cells and set(types) <= {pl.Boolean}
+
+    def refuse_partitions(self, source: Source) -> None:
+        if isinstance(source.frame, Partitions):
+            whole = [own.metrics[0].name for own in self.families if not own.reduction.merges]
+            raise MlevalError(
+                f"{whole[0] if whole else 'A bootstrap'} needs all rows in one place, so it cannot "
+                "run on partitions. Use `auc` for the AUC, or `pl.concat` the scans."
+            )
+
+    def _reductions(self) -> Iterator[tuple[_Family, int, Inputs, dict[str, pl.Expr]]]:
+        for family in self.families:
+            for part in dict.fromkeys(family.parts):
+                own = self.inputs.part(part, self.parts[part])
+                yield family, part, own, family.reduction.cell_sums(own)
+
+    def cells(self, source: Source) -> pl.LazyFrame:
+        joint = self.inputs.selected()
+        labels = [*joint.label_columns, *self.flag_roles]
+        if self._counts_bits(source):
+            return source.reduce(
+                self.inputs, bit_sums(joint, {role: joint[role] for role in labels})
+            )
+        keys = {role: joint[role] for role in [*labels, *self.unit_roles]}
+        sums: dict[str, pl.Expr] = {}
+        streams = True
+        for family, part, own, own_sums in self._reductions():
+            prefix = family.prefix(part)
+            keys |= {prefix + name: key for name, key in family.reduction.cell_keys(own).items()}
+            sums |= {prefix + name: total for name, total in own_sums.items()}
+            streams &= family.reduction.streams(own)
+        others = [joint[role].is_not_null() for role in joint.required_roles if role not in keys]
+        if labels and others:
+            keys[labels[0]] = pl.when(*others).then(keys[labels[0]])
+        sums |= cell_sums(joint) if labels else mixed_cell_sums(joint)
+        return source.reduce(self.inputs, sums, keys, by_batches=not streams)
+
+    def of_cells(self, source: Source, cells: pl.DataFrame, groups: Segments) -> list[Measurement]:
+        self.inputs.verify(cells, witnesses=True)
+        keys = cells.select(list(source.keys))[groups.starts] if source.keys else None
+        if self._counts_bits(source):
+            cells, _ = cells_of_bits(cells, [*self.inputs.label_columns, *self.flag_roles])
+            groups = Segments.of_sizes([len(cells)])
+        rows = replace(Rows.of(cells, groups, self.inputs.selected()), keys=keys, are_cells=True)
+        samples = self._samples(rows)
+        if not self.unit_roles:
+            self._add_row_sums(source, rows, samples)
+        return self._measurements(samples)
+
+    def measure(self, rows: Rows) -> list[Measurement]:
+        return self._measurements(self._samples(rows))
+
+    def _models(self, rows: Rows, family: _Family) -> list[Rows]:
+        models = []
+        for part in family.parts:
+            model, prefix = rows.part(part, self.parts[part]), family.prefix(part)
+            own = [name for name in rows.frame.columns if name.startswith(prefix)]
+            columns = [rows.frame[name].alias(name.removeprefix(prefix)) for name in own]
+            models.append(replace(model, frame=model.frame.hstack(columns)) if own else model)
+        return models
+
+    def _samples(self, rows: Rows) -> list[Sample]:
+        shared_units, samples = cache(partial(Units, rows)), []
+        resampled = self.plan.method == "bootstrap"
+        for family in self.families:
+            given = self._models(rows, family)
+            models = family.reduction.prepared_units(given, resampled=resampled)
+            units = shared_units if models is given else cache(partial(Units, models[0]))
+            samples.append(Sample(models, list(map(family.reduction.summarise, models)), units))
+        return samples
+
+    def _measurements(self, samples: Sequence[Sample]) -> list[Measurement]:
+        found: dict[Metric[Any], Measurement] = {}
+        for family, sample in zip(self.families, samples, strict=True):
+            each = measure_all(family.metrics, sample, self.contrasts, self.plan)
+            found |= zip(family.metrics, each, strict=True)
+        return [found[request.metric] for request in self.requests]
+
+    def _add_row_sums(self, source: Source, cells: Rows, samples: Sequence[Sample]) -> None:
+        """A cell's sums hide how its rows differ, so read them again, now with the means."""
+        summing = {family for family, *_, sums in self._reductions() if sums}
+        wanted = [
+            (family, metric, sample.summaries)
+            for family, sample in zip(self.families, samples, strict=True)
+            for metric in family.metrics
+            if family in summing and metric.interval is not None
+        ]
+        if not (wanted and self.contrasts and len(cells.frame)):
+            return
+        selection = [*source.key_exprs(), *self.inputs.exprs()]
+
+        def of_batch(batch: pl.DataFrame) -> Array:
+            rows = Rows.checked(*_in_groups(batch, cells.keys), self.inputs, cells.found)
+            models = {family: self._models(rows, family) for family in summing}
+            return np.array(
+                [
+                    [
+                        power_sums(influence.values, rows)
+                        for influence in influences(metric, known, models[family], self.contrasts)
+                        if influence is not None
+                    ]
+                    for family, metric, known in wanted
+                ]
+            )
+
+        def of_frame(frame: pl.LazyFrame) -> Any:
+            with np.errstate(all="ignore"):
+                return sum(map(of_batch, batches(frame.select(selection), _BATCH)))
+
+        totals: Any = sum(source.map(of_frame))
+        for (family, metric, _), sums in zip(wanted, totals, strict=True):
+            row_sums = samples[self.families.index(family)].row_sums
+            row_sums |= {
+                (metric, own): each for own, each in zip(self.contrasts, sums, strict=True)
+            }
+
+
+def _in_groups(batch: pl.DataFrame, keys: pl.DataFrame | None) -> tuple[pl.DataFrame, Segments]:
+    """A batch's rows in the order of all the groups, of which it may lack some."""
+    if keys is None:
+        return batch, Segments.of_sizes([len(batch)])
+    numbered = batch.join(keys.with_row_index("group"), keys.columns, nulls_equal=True)
+    order, groups = grouping(numbered["group"].to_numpy(), len(keys))
+    return numbered.drop("group", *keys.columns)[order], groups

@@ -1,0 +1,110 @@
+"""Polars aggregations that sum up rows, so that a query need not keep them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import product
+
+import numpy as np
+import polars as pl
+
+from polars_mleval.inputs.fields import Inputs
+from polars_mleval.inputs.rows import POWERS, WEIGHED
+from polars_mleval.kernels.segments import Array, Segments
+
+
+def counted(inputs: Inputs, values: pl.Expr) -> pl.Expr:
+    """The values of the rows that count, and null for the others."""
+    present = inputs.complete if inputs.mass is None else inputs.complete & (inputs.mass > 0)
+    return pl.when(present).then(values)
+
+
+def total(inputs: Inputs, values: pl.Expr) -> pl.Expr:
+    return counted(inputs, values if inputs.mass is None else values * inputs.mass).sum()
+
+
+def total_mass(inputs: Inputs) -> pl.Expr:
+    return inputs.complete.sum() if inputs.mass is None else counted(inputs, inputs.mass).sum()
+
+
+def weight_powers(inputs: Inputs) -> dict[str, pl.Expr]:
+    """Each row's share in the sums that a weighted cell keeps, from the power 0 on."""
+    if inputs.mass is None or "weight" not in inputs:
+        return {}
+    weighed = inputs["weight"] > 0
+    return {WEIGHED: weighed * inputs["count"] if "count" in inputs else weighed} | {
+        name: math.prod([inputs["weight"]] * (power - 1), start=inputs.mass)
+        for power, name in POWERS.items()
+    }
+
+
+def cell_sums(inputs: Inputs) -> dict[str, pl.Expr]:
+    """Aggregations that let `Rows.of` take a cell for its rows, where a null key marks the cells
+    of incomplete rows.
+    """
+    count = inputs["count"].fill_null(1).sum() if "count" in inputs else pl.len().cast(pl.Float64)
+    mass = count if inputs.mass is None else inputs.mass.sum()
+    powers = {name: each.sum() for name, each in weight_powers(inputs).items()}
+    return {"count": count, "mass": mass, **powers, **inputs.witnesses()}
+
+
+def mixed_cell_sums(inputs: Inputs) -> dict[str, pl.Expr]:
+    """`cell_sums` for cells that hold complete and incomplete rows alike."""
+    powers = {name: counted(inputs, each).sum() for name, each in weight_powers(inputs).items()}
+    return {
+        "count": inputs.size(inputs.complete).cast(pl.Float64),
+        "missing": inputs.size(~inputs.complete),
+        "mass": total_mass(inputs).cast(pl.Float64),
+        **powers,
+        **inputs.witnesses(),
+    }
+
+
+def label_witness(inputs: Inputs) -> dict[str, pl.Expr]:
+    """Enough of the truth's labels, as aggregations, to find the positive class or refuse."""
+    dtype = inputs.fields["truth"].column.dtype
+    if not inputs.needs_positive or dtype == pl.Boolean:
+        return {}
+    truth = counted(inputs, inputs["truth"])
+    if dtype.is_integer() and inputs.options.positive is None:
+        return {"labels": pl.concat_list(truth.min(), truth.max())}
+    return {"labels": truth.unique().implode()}
+
+
+def check_label_witness(aggregates: pl.DataFrame, inputs: Inputs) -> None:
+    if "labels" in aggregates:
+        seen = aggregates["labels"].explode(empty_as_null=False)
+        inputs.classes({"truth": seen}).require_positive()
+
+
+def bit_sums(
+    inputs: Inputs, keys: Mapping[str, pl.Expr], *, powers: bool = True
+) -> dict[str, pl.Expr]:
+    """`cell_sums` of every cell of some Boolean keys, side by side. Counting bits needs no hash."""
+    complete, sums = inputs.complete, {}
+    masses = {} if inputs.mass is None else {"mass": inputs.mass}
+    if powers:
+        masses |= weight_powers(inputs)
+    for cell, bits in enumerate(product([False, True], repeat=len(keys))):
+        matches = (key if bit else ~key for key, bit in zip(keys.values(), bits, strict=True))
+        inside = pl.all_horizontal(complete, *matches)
+        sums[f"count/{cell}"] = inputs.size(inside)
+        sums |= {f"{name}/{cell}": pl.when(inside).then(own).sum() for name, own in masses.items()}
+    return {"missing": inputs.size(~complete), **sums, **inputs.witnesses()}
+
+
+def cells_of_bits(sums: pl.DataFrame, keys: Sequence[str]) -> tuple[pl.DataFrame, Segments]:
+    """The cells behind `bit_sums`, as rows for `Rows.of`, and where each group's lie."""
+    bits = np.array(list(product([False, True], repeat=len(keys))))
+    width, columns = len(bits), dict(zip(keys, np.tile(bits.T, len(sums)), strict=True))
+    for name in ("count", "mass", WEIGHED, *POWERS.values()):
+        if f"{name}/0" in sums:
+            each = [sums[f"{name}/{cell}"].to_numpy() for cell in range(width)]
+            columns[name] = np.array(each, np.float64).T.ravel()
+    columns.setdefault("mass", columns["count"])
+    columns["missing"] = np.zeros(len(sums) * width)
+    columns["missing"][::width] = sums["missing"].to_numpy()
+    return pl.DataFrame(columns), Segments(np.arange(len(sums) + 1) * width)
+
+
+def merged(aggregates: pl.DataFrame, groups: Segments, name: str) -> Array:
+    return groups.sum(aggregates[name].to_numpy())

@@ -1,0 +1,95 @@
+"""The tests of a whole table: kappa's, McNemar's and Bowker's, and against guessing.
+
+statsmodels' `cohens_kappa` takes one dense table and over a millisecond a call, which makes
+minutes of 100,000 groups. So its variance is reduced here for all groups at once, and the
+tests hold it equal to its own.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_mleval.inference.distributions import chi2_p_value, mcnemar_p_value, p_value_above, wald
+from polars_mleval.inference.influence import Influence, Units
+from polars_mleval.kernels.segments import Array, tally
+from polars_mleval.metrics.confusion_tables import Tables
+
+
+def kappa_error_if_zero(tables: Tables) -> Array:
+    """Fleiss, Cohen and Everitt's standard error of a kappa that is truly 0."""
+    slots, n = tables.slots, tables.total
+    actual, called = (side / slots.spread(n) for side in (tables.actual, tables.called))
+    by_chance = slots.sum(actual * called)
+    variance = by_chance + by_chance**2 - slots.sum(actual * called * (actual + called))
+    varies = np.minimum(slots.sum(actual > 0), slots.sum(called > 0)) > 1
+    return np.where(varies & (variance > 1e-24), np.sqrt(variance / n) / (1 - by_chance), np.nan)
+
+
+class Asymmetry(NamedTuple):
+    # The two errors of a table of two classes; NaN for a larger one.
+    above: Array
+    below: Array
+    # Bowker's statistic, over the pairs of classes that are confused at all.
+    bowker: Array
+    pairs: Array
+
+    @classmethod
+    def of(cls, tables: Tables) -> "Asymmetry":
+        cells, slots = tables.cells, tables.slots
+        wrong = (cells.truth != cells.predicted) & (tables.mass > 0)
+        truth, predicted, mass = (
+            cells.truth_slot[wrong],
+            cells.predicted_slot[wrong],
+            tables.mass[wrong],
+        )
+        size, groups = max(len(cells.slot_class), 1), len(slots)
+        pairs, pair = np.unique(
+            np.minimum(truth, predicted) * size + np.maximum(truth, predicted), return_inverse=True
+        )
+        above, below = (
+            tally(pair, mass * side, len(pairs)) for side in (truth < predicted, truth > predicted)
+        )
+        group = slots.ids[pairs // size]
+        two = np.where(slots.sum(tables.actual + tables.called > 0) == 2, 1, np.nan)
+        return cls(
+            two * tally(group, above, groups),
+            two * tally(group, below, groups),
+            tally(group, (above - below) ** 2 / (above + below), groups),
+            np.bincount(group, minlength=groups),
+        )
+
+    def p_value(self) -> Array:
+        """McNemar's test, or for more classes Bowker's."""
+        two = ~np.isnan(self.above)
+        p_value = chi2_p_value(self.bowker, np.where(two, np.nan, self.pairs))
+        p_value[two] = mcnemar_p_value(self.above[two], self.below[two])
+        return p_value
+
+
+def p_value_against_commonest(tables: Tables, units: Units) -> Array:
+    """The one-sided paired test that the model is right more often than the commonest class is.
+
+    For plain rows it is the exact sign test. Where classes tie for commonest, it takes the one
+    that the model gets right least often, so that no result depends on their names.
+    """
+    cells, slots, groups = tables.cells, tables.slots, tables.cells.groups
+    is_commonest = tables.actual >= slots.spread(slots.max(tables.actual)) * (1 - 1e-12)
+    missed = np.where(is_commonest, tables.counts.fn, -1)
+    chosen = slots.min(
+        np.where(missed == slots.spread(slots.max(missed)), np.arange(len(missed)), np.inf)
+    )
+    gains = (cells.truth == cells.predicted) * 1.0 - (cells.truth_slot == groups.spread(chosen))
+    wins, losses = (groups.dot(tables.mass, gains == sign) for sign in (1, -1))
+    gain = (wins - losses) / tables.total
+    spread = units.spread(Influence((gains - groups.spread(gain)) / groups.spread(tables.total)))
+    # The rows that a win or a loss stands for, where all weigh the same.
+    scale = np.where(spread.is_plain, spread.rows / tables.total, np.nan)
+    exact = p_value_above(
+        np.round(wins * scale), np.round((wins + losses) * scale), np.full(len(wins), 0.5)
+    )
+    error = np.sqrt(spread.variance + 1 / spread.effective_rows**2)
+    both_sides = wald(gain, error, 0.95, spread.df).p_value
+    by_t = np.where(gain > 0, both_sides / 2, 1 - both_sides / 2)
+    return np.where(
+        tables.total > 0, np.where(wins == 0, 1, np.where(spread.is_plain, exact, by_t)), np.nan
+    )
