@@ -12,15 +12,23 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
+from polars_mleval.docstrings import with_shared_parameters
 from polars_mleval.inputs import keys
 from polars_mleval.inputs.columns import WIDE_INTEGER, Column, IntoColumn
 from polars_mleval.inputs.errors import MlevalError, shown
 from polars_mleval.inputs.options import check_number
 from polars_mleval.inputs.source import Source
 from polars_mleval.kernels.segments import Array, grouping
-from polars_mleval.splitting.splits import Splitter
+from polars_mleval.splitting.shuffling import splitmix64, stream
+from polars_mleval.splitting.splitter import Splitter
+from polars_mleval.splitting.stability import is_stable
 
 Span: TypeAlias = str | timedelta | float
+
+UNSTABLE_ROWS = (
+    "This LazyFrame may give its rows in another order at each collect, so row numbers would "
+    "point to other rows."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,18 +64,45 @@ class Scheme:
     def codes(self) -> dict[str, Array]:
         return self.splitter.codes(self.values)
 
-    def fresh(self, rows: Array, k: int, repeats: int = 1) -> list[Fold]:
+    @property
+    def is_random_by_row(self) -> bool:
+        return "folds" not in self.values and self.splitter.is_random_by_row
+
+    @property
+    def may_be_stratified(self) -> bool:
+        return "time" not in self.codes and ("stratify" in self.codes or "folds" in self.values)
+
+    def units(self, rows: Array) -> tuple[Array, int]:
+        """The number of each row's group or key, or else its own, and how many there are."""
+        role = next((role for role in ("group", "id") if role in self.codes), None)
+        if role is None:
+            return np.arange(len(rows)), len(rows)
+        distinct, numbers = np.unique(self.codes[role][rows], return_inverse=True)
+        return numbers, len(distinct)
+
+    def blocks(self, rows: Array, count: int) -> list[Array]:
+        """The positions of these rows in up to `count` random blocks, which keep groups whole."""
+        numbers, available = self.units(rows)
+        # No repeat uses this stream, so the blocks have nothing to do with the folds.
+        order = np.argsort(splitmix64(stream(self.splitter.seed, 1000), np.arange(available)))
+        count = min(count, available)
+        places, each = grouping((order % count)[numbers], count)
+        return np.split(places, each.starts[1:])
+
+    def fresh(self, rows: Array, k: int, repeats: int = 1, *, inner: bool = False) -> list[Fold]:
         """k folds of these rows. In time there are k + 1 blocks, as the first only trains."""
         timed = "time" in self.codes
         folds = []
         for repeat in range(repeats):
-            parts = self.splitter.assign(self.codes, rows, np.ones(k + timed), repeat)
+            parts = self.splitter.assign(self.codes, rows, np.ones(k + timed), repeat, inner=inner)
             folds += self._folds(rows, parts, list(range(-timed, k)), repeat)
         return folds
 
     def given(self, rows: Array) -> list[Fold]:
         """The folds that the user's column makes of these rows, within each repeat."""
-        repeats = self.values["repeat"].to_numpy()[rows] if "repeat" in self.values else 0 * rows
+        repeats = np.zeros(len(rows), np.int64)
+        if "repeat" in self.values:
+            repeats = self.values["repeat"].to_numpy()[rows]
         distinct, sizes = np.unique(repeats, return_counts=True)
         if len(set(sizes)) > 1:
             raise MlevalError(
@@ -93,11 +128,11 @@ class Scheme:
                 return self.given(rows)
             if "group" not in self.codes:
                 raise MlevalError("Tuning on given folds needs three or more of them, or `group=`.")
-        role = next((role for role in ("time", "group") if role in self.codes), None)
-        available = (
-            len(rows) if role is None else keys.dense(self.codes[role][rows])[1] - (role == "time")
-        )
-        return self.fresh(rows, max(min(k, available), 2 - (role == "time")))
+        if "time" in self.codes:
+            k = max(min(k, keys.dense(self.codes["time"][rows])[1] - 1), 1)
+        else:
+            k = max(min(k, self.units(rows)[1]), 2)
+        return self.fresh(rows, k, inner=True)
 
     def _check_groups_whole(self, rows: Array, parts: Array) -> None:
         if "group" in self.codes and "time" not in self.codes:
@@ -183,6 +218,7 @@ def fold_roles(source: Source, folds: IntoColumn | None) -> dict[str, Column]:
     return roles
 
 
+@with_shared_parameters
 def fold_indices(
     frame: pl.DataFrame | pl.LazyFrame,
     folds: IntoColumn = "fold",
@@ -192,18 +228,42 @@ def fold_indices(
     gap: Span | None = None,
     window: Span | None = None,
 ) -> list[tuple[Array, Array]]:
-    """The row numbers to train and to test on in each fold, for scikit-learn's `cv=`.
+    """Turn a column of folds into the row numbers that scikit-learn's `cv=` takes.
 
-    For folds in time order pass `time` too: each fold then trains on earlier rows only.
+    Parameters
+    ----------
+    frame
+        Shared; see `help(ml)`.
+    folds : str or Expr, default "fold"
+        The column of folds, as `kfold` makes it. A row with a null is in no fold.
+    group : str or Expr, optional
+        Check that no fold divides a group. With `time`, leave the groups of a fold out of its
+        training rows.
+    time : str or Expr, optional
+        For folds in time order. Each fold then trains on earlier rows only, so the first is
+        never tested.
+    gap : str, timedelta or number, optional
+        With `time`, how long before a fold its training rows must end, such as "7d".
+    window : str, timedelta or number, optional
+        With `time`, the longest span of training rows, such as "1y".
 
+    Returns
+    -------
+    list of (ndarray, ndarray)
+        For each fold, the numbers of the rows to train on and of those to test on.
+
+    Examples
+    --------
     >>> folded = ml.datasets.swiss().mleval.kfold(3)
     >>> [(len(train), len(test)) for train, test in folded.mleval.fold_indices()]
     [(31, 16), (31, 16), (32, 15)]
     """
     source = Source(frame)
+    if not is_stable(frame):
+        raise MlevalError(f"{UNSTABLE_ROWS} Collect it first, and use that same DataFrame.")
     splitter = Splitter.of(source, 0, group=group, time=time)
     check_spans(splitter.columns.get("time"), {"gap": gap, "window": window})
     columns = {**splitter.columns, **fold_roles(source, folds)}
-    values = source.lazy().select(one.expr.alias(role) for role, one in columns.items()).collect()
+    values = source.lazy().select(**{role: own.expr for role, own in columns.items()}).collect()
     rows = values.with_row_index("row").drop_nulls()["row"].cast(pl.Int64).to_numpy()
     return [(fold.train, fold.test) for fold in Scheme(splitter, values, gap, window).given(rows)]

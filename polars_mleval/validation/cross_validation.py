@@ -1,33 +1,38 @@
 """`cross_validate`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from polars_mleval.formula.parsing import parse
-from polars_mleval.inference.distributions import Adjustment
-from polars_mleval.inputs.columns import IntoColumn
-from polars_mleval.inputs.errors import MlevalError
-from polars_mleval.inputs.options import Label, check_choice, check_confidence, check_integer
+from polars_mleval.docstrings import with_shared_parameters
+from polars_mleval.inputs.columns import Column, IntoColumn, IntoColumns, as_list, check_free
+from polars_mleval.inputs.errors import MlevalError, shown
+from polars_mleval.inputs.options import Label, check_confidence
 from polars_mleval.inputs.source import Source
-from polars_mleval.kernels.segments import Array
-from polars_mleval.metrics.definition import Metric
-from polars_mleval.metrics.registry import metrics_named
-from polars_mleval.render.document import Document
-from polars_mleval.render.summary import Summary
-from polars_mleval.splitting.schemes import Fold, Scheme, Span, check_spans, fold_roles
-from polars_mleval.splitting.splits import Splitter, check_folds
-from polars_mleval.validation import results
-from polars_mleval.validation.document import describe
-from polars_mleval.validation.estimators import learner_for, name_of
+from polars_mleval.metrics.registry import IntoMetrics, metrics_named
+from polars_mleval.splitting.schemes import Scheme, Span, check_spans, fold_roles
+from polars_mleval.splitting.splitter import Splitter, check_folds
+from polars_mleval.splitting.stability import is_stable
+from polars_mleval.validation.baseline import baseline_output
+from polars_mleval.validation.candidates import Candidate, Grid, candidates_of, formulas_of
+from polars_mleval.validation.jobs import check_jobs
 from polars_mleval.validation.learners import Task
-from polars_mleval.validation.model import Model
-from polars_mleval.validation.problems import agreed_task, define_problem
-from polars_mleval.validation.scoring import closeness_to_ideal
-from polars_mleval.validation.trial import Candidate, Trial, naming
+from polars_mleval.validation.outcome import CrossValidation as CrossValidation
+from polars_mleval.validation.problems import (
+    Missing,
+    Observed,
+    agreed_task,
+    columns_in,
+    observe,
+    output_schema,
+    weight_role,
+)
+from polars_mleval.validation.resampling import Resampling
+from polars_mleval.validation.results import Results
+from polars_mleval.validation.scoring import AnyMetric, Scorer, check_has_direction, further_exprs
+from polars_mleval.validation.trial import Run, Trial
 
 _DEFAULT_METRICS = {
     "classification": ["roc_auc", "accuracy", "kappa"],
@@ -35,81 +40,10 @@ _DEFAULT_METRICS = {
 }
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class CrossValidation(Summary):
-    """The result of `cross_validate`.
-
-    `predictions` are out of fold, `scores` has a row a model and fold, `summary` a row a model
-    and metric, and `tuning` the parameters that each fold chose.
-    """
-
-    predictions: pl.DataFrame
-    scores: pl.DataFrame
-    summary: pl.DataFrame
-    tuning: pl.DataFrame
-    confidence: float
-    _trial: Trial
-    _candidates: Mapping[str, Candidate]
-    _folds: Sequence[Fold]
-    _rows: Array
-
-    @property
-    def best(self) -> str:
-        """The name of the model with the best mean of the first metric."""
-        metric = self._trial.metric
-        rows = self.summary.filter(metric=metric.name).drop_nulls("estimate")
-        if rows.is_empty():
-            raise MlevalError(f"No model has a value of {metric.name}, so none is best.")
-        return str(
-            max(
-                rows.select("model", "estimate").rows(),
-                key=lambda row: closeness_to_ideal(metric, row[1]),
-            )[0]
-        )
-
-    @property
-    def folds(self) -> list[tuple[Array, Array]]:
-        """The frame's row numbers to train and to test on, for scikit-learn's `cv=`."""
-        return [(self._rows[fold.train], self._rows[fold.test]) for fold in self._folds]
-
-    def compare(
-        self, metric: str | None = None, *, baseline: str | None = None, adjust: Adjustment = "holm"
-    ) -> pl.DataFrame:
-        """Each model against the baseline, by default the first: the corrected resampled t."""
-        names, metrics = (
-            list(self._candidates),
-            self.summary["metric"].unique(maintain_order=True).to_list(),
-        )
-        if len(names) < 2:
-            raise MlevalError(
-                "Comparing needs two or more models: pass `cross_validate` a list of them."
-            )
-        metric, baseline = metric or metrics[0], baseline or names[0]
-        check_choice("metric", metric, metrics)
-        check_choice("baseline", baseline, names)
-        check_choice("adjust", adjust, get_args(Adjustment))
-        return results.comparison(
-            self.scores, self._folds, metric, baseline, self.confidence, adjust
-        )
-
-    def refit(self, model: str | None = None) -> Model:
-        """A model, by default the best, tuned and trained on all rows."""
-        name = self.best if model is None else model
-        check_choice("model", name, self._candidates)
-        rows = self._folds[0].among
-        with naming(name), np.errstate(all="ignore"):
-            trained, parameters = self._trial.train(self._candidates[name], rows, is_fold=False)
-        return Model.of(name, self._trial.problem, trained, parameters, len(rows))
-
-    def _describe(self) -> Document:
-        return describe(
-            self._trial, self._folds, self.scores, self.summary, self.tuning, self.confidence
-        )
-
-
+@with_shared_parameters
 def cross_validate(
     frame: pl.DataFrame | pl.LazyFrame,
-    formula: str,
+    formula: str | Mapping[str, str],
     model: Any,
     *,
     k: int = 10,
@@ -118,25 +52,92 @@ def cross_validate(
     time: IntoColumn | None = None,
     gap: Span | None = None,
     window: Span | None = None,
+    id: IntoColumns = None,
     repeats: int = 1,
     folds: IntoColumn | None = None,
-    metrics: str | Sequence[str] | None = None,
-    grid: Mapping[str, Any] | None = None,
+    metrics: IntoMetrics | None = None,
+    grid: Grid | None = None,
+    baseline: IntoColumn | None = None,
+    weight: IntoColumn | None = None,
+    keep: IntoColumns = None,
+    missing: Missing = "impute",
     positive: Label | None = None,
     task: Task | None = None,
     confidence: float = 0.95,
     seed: int = 0,
-    n_jobs: int = -1,
+    n_jobs: int | None = None,
+    **parameters: Any,
 ) -> CrossValidation:
-    """Score one learner, or a list or a mapping of several, on rows that it was not trained on.
+    """Score learners on rows that they were not trained on, and say how sure the scores are.
 
-    Folds are those of `kfold`, or come from the column `folds`. With `time`, each of k folds
-    trains on earlier rows only: at least `gap` earlier, within `window`, and of other groups.
-    The columns named in these options are never part of the formula's `.`.
+    Imputation, scaling, coding and tuning are all learnt within each fold's training rows. If one
+    of several models fails, the others finish, and its `note` says why.
 
-    `grid` maps parameters to their values, or model names to such mappings. It is searched in
-    inner folds by the first of `metrics`, which also decides `best`. `n_jobs` is joblib's.
+    Parameters
+    ----------
+    frame
+        Shared; see `help(ml)`.
+    formula : str or mapping
+        The response and the predictors, as in "y ~ x + g", or a mapping from names to several
+        formulas with one response. A `.` stands for all other columns, except those named in
+        `stratify`, `group`, `time`, `id`, `folds`, `baseline` and `weight`.
+    model : str, estimator, list or mapping
+        A learner as in `fit`, a list of them, or a mapping from names to learners. Each is tried
+        with each formula.
+    k : int, default 10
+        The number of folds. They are those of `kfold`.
+    stratify : str or Expr, optional
+        Give each fold the same mix of this column's classes, or of its deciles.
+    group : str or Expr, optional
+        Keep rows with the same value, such as a customer's, on one side of each fold.
+    time : str or Expr, optional
+        Make the folds consecutive, and train each on earlier rows only.
+    gap, window : str, timedelta or number, optional
+        With `time`, how long before a fold its training rows must end, such as "7d", and the
+        longest span that they may cover, such as "1y".
+    id : str, Expr or a list of them, optional
+        A key that alone decides a row's fold, so that the fold stays when rows are added.
+    repeats : int, default 1
+        How many times to draw the folds anew.
+    folds : str or Expr, optional
+        A column of your own folds, to use instead.
+    metrics : str, Metric or a list of them, optional
+        The first decides tuning and `best`. The default is "roc_auc", "accuracy" and "kappa" for
+        classes, and "rmse", "mae" and "r2" for numbers.
+    grid : mapping or list of mappings, optional
+        The values to try for each parameter, as in scikit-learn's `GridSearchCV`. With several
+        models, map each one's name to its grid. Each fold searches it in five inner folds.
+    baseline : str or Expr, optional
+        A column of existing predictions, which is scored on the same folds. It holds numbers,
+        labels, or for two classes the positive one's score.
+    weight : str or Expr, optional
+        Each row's importance or sampling weight, for both training and scoring.
+    keep : str, Expr or a list of them, optional
+        Columns to carry into `predictions`. This does not change which columns are predictors.
+    missing : {"impute", "drop"}, default "impute"
+        With "impute", an estimator that takes nulls gets them, and any other learner gets the
+        median and a marker for "was missing". "drop" leaves such rows out for every model.
+    positive
+        Shared; see `help(ml)`.
+    task : {"classification", "regression"}, optional
+        Needed only where a response of a few whole numbers could be classes or amounts.
+    confidence, seed
+        Shared; see `help(ml)`.
+    n_jobs : int, optional
+        How many folds to fit at once, as in joblib. By default, learners that are safe on threads
+        use all cores, and others are fitted one at a time. It never changes a result.
+    **parameters : optional
+        The metrics' own parameters, such as `beta=`, `quantile=`, `bins=` or `scale=`. Each goes to
+        the metrics that have it. As `k` counts the folds, write `ml.metric("ndcg", k=5)`.
 
+    Returns
+    -------
+    CrossValidation
+        It has `summary`, `scores`, `predictions`, `tuning`, `best` and `folds`, and the methods
+        `compare`, `importance` and `refit`.
+
+    Examples
+    --------
     >>> result = ml.datasets.pima().mleval.cross_validate(
     ...     "diabetes ~ . - split", ["naive_bayes", "lda"], stratify="diabetes", positive="pos"
     ... )
@@ -144,88 +145,130 @@ def cross_validate(
     ('lda', 20)
     """
     check_confidence(confidence)
-    check_integer("n_jobs", n_jobs, -1 if n_jobs else 1)
+    check_jobs(n_jobs)
     check_folds(k, repeats, shuffled=time is None)
+    _check_combination(folds=folds, repeats=repeats, time=time, stratify=stratify, id=id)
+    source = Source(frame, may_read=True)
+    splitter = Splitter.of(source, seed, stratify=stratify, group=group, time=time, id=id)
+    check_spans(splitter.columns.get("time"), {"gap": gap, "window": window})
+    roles = {**splitter.columns, **fold_roles(source, folds), **weight_role(source, weight)}
+    existing = source.optional(baseline, "baseline")
+    if existing is not None:
+        roles["baseline"] = existing
+    asked = _metrics(metrics, baseline, parameters)
+    reserved = columns_in([*roles.values(), *_parameter_columns(asked, source)])
+    formulas = formulas_of(formula, source.schema, reserved)
+    candidates = {own.name: own for own in candidates_of(formulas, model, grid)}
+    task = agreed_task({name: own.learner for name, own in candidates.items()}, task, positive)
+    kept = [source.column(column, "keep") for column in [*as_list(id), *as_list(keep)]]
+    further = {name: expr for own in asked for name, expr in further_exprs(own, source).items()}
+    seen = observe(
+        source,
+        list(formulas.values()),
+        roles,
+        task=task or next((own.roles.task for own in asked if own.roles.task), None),
+        positive=positive,
+        missing=missing,
+        seed=seed,
+        kept={column.name: column.expr for column in kept},
+        further=further,
+    )
+    problem, stable = seen.problem, is_stable(frame)
+    used = asked or metrics_named(_DEFAULT_METRICS[problem.task])
+    _check_suitable(used, list(candidates.values()), problem.task)
+    scorer = Scorer(problem, seen.carried["further"])
+    scorer.check(asked)
+    beside = _beside(seen, roles, stable=stable, repeated=repeats > 1 or "repeat" in roles)
+    scheme, everyone = Scheme(splitter, seen.roles, gap, window), np.arange(len(problem))
+    divided = scheme.fresh(everyone, k, repeats) if folds is None else scheme.given(everyone)
+    trial = Trial(scorer, scheme, divided, used[0], n_jobs)
+    resampling = Resampling(scorer, scheme, divided)
+    runs = {}
+    if existing is not None:
+        output = baseline_output(existing, seen.roles["baseline"], problem.classes)
+        runs[_baseline_name(existing, candidates)] = Run(output[resampling.rows])
+    baseline_name = next(iter(runs), None)
+    results = Results(resampling, runs | _run_all(trial, candidates), used, confidence)
+    numbers = seen.roles["row"].to_numpy() if stable else None
+    facts = baseline_name, beside, numbers, missing, seen.n_missing
+    return CrossValidation(results.scores(), trial, results, candidates, *facts)
+
+
+def _check_combination(*, folds: Any, repeats: int, time: Any, stratify: Any, id: Any) -> None:
     if folds is not None and repeats > 1:
         raise MlevalError("Given `folds=` cannot be repeated. Make them with `kfold(repeats=)`.")
+    if folds is not None and id is not None:
+        raise MlevalError("`folds=` and `id=` both decide the folds. Pass the key as `group=`.")
     if time is not None and stratify is not None:
         raise MlevalError("`time=` fixes each row's fold, so it cannot go with `stratify=`.")
-    source, candidates = Source(frame, may_read=True), _candidates(model, grid)
-    splitter = Splitter.of(source, seed, stratify=stratify, group=group, time=time)
-    check_spans(splitter.columns.get("time"), {"gap": gap, "window": window})
-    roles = {**splitter.columns, **fold_roles(source, folds)}
-    parsed = parse(
-        formula,
-        source.schema,
-        {name for one in roles.values() for name in one.expr.meta.root_names()},
+
+
+def _metrics(
+    metrics: IntoMetrics | None, baseline: IntoColumn | None, parameters: Mapping[str, Any]
+) -> list[AnyMetric]:
+    """Those that were asked for. One that is relative to a baseline gets that of the call."""
+    found = metrics_named(
+        _DEFAULT_METRICS["regression"] if metrics is None else metrics, **parameters
     )
-    asked = None if metrics is None else metrics_named(metrics)
-    task = agreed_task({name: one.learner for name, one in candidates.items()}, task, positive)
-    problem, beside = define_problem(source, parsed, task or _task_of(asked), positive, seed, roles)
-    task = "regression" if problem.classes is None else "classification"
-    chosen = asked or metrics_named(_DEFAULT_METRICS[task])
-    for metric in chosen:
-        if _task_of([metric]) != task:
+    return [
+        own.using(baseline=baseline) if "baseline" in set(own.parameter_names) - own.fixed else own
+        for own in ([] if metrics is None else found)
+    ]
+
+
+def _parameter_columns(metrics: Sequence[AnyMetric], source: Source) -> list[Column]:
+    return [
+        source.column(column, role)
+        for metric in metrics
+        for role, column in metric.further_columns().items()
+    ]
+
+
+def _check_suitable(
+    metrics: Sequence[AnyMetric], candidates: Sequence[Candidate], task: Task
+) -> None:
+    for metric in metrics:
+        if metric.roles.task not in (task, None):
             raise MlevalError(
                 f"{metric.name} does not score {task}. Use, say, {_DEFAULT_METRICS[task]}."
             )
-    for name, candidate in candidates.items():
-        candidate.learner.check_parameters(name, candidate.grid, task)
-    scheme, everyone = Scheme(splitter, beside, gap, window), np.arange(len(beside))
-    divided = scheme.fresh(everyone, k, repeats) if folds is None else scheme.given(everyone)
-    trial = Trial(problem, scheme, chosen[0])
+    check_has_direction(metrics[0])
+    for candidate in candidates:
+        candidate.learner.check_settings(candidate.name, candidate.settings, task)
+
+
+def _baseline_name(column: Column, candidates: Mapping[str, Candidate]) -> str:
+    name = column.name if column.description == column.name else "baseline"
+    if name in candidates:
+        raise MlevalError(f"The baseline and a model are both called {shown(name)}. Rename one.")
+    return name
+
+
+def _beside(
+    seen: Observed, roles: Mapping[str, Column], *, stable: bool, repeated: bool
+) -> pl.DataFrame:
+    """The user's columns for `predictions`. One whose name is taken goes by its role."""
+    taken = {"model", "fold", "row", *output_schema(seen.problem.classes)}
+    if repeated:
+        taken.add("repeat")
+    kept = seen.carried["kept"]
+    check_free(kept, taken, "The kept column")
+    names = {"truth": seen.problem.formula.response.name}
+    names |= {role: roles[role].name for role in ("group", "time", "weight") if role in roles}
+    columns = {"row": seen.roles["row"]} if stable else {}
+    for role, name in names.items():
+        values, carried = seen.roles[role], kept.get(name)
+        is_free = name not in taken and name not in columns
+        is_same = carried is None or carried.equals(values)
+        columns[name if is_free and is_same else role] = values
+    return pl.DataFrame(columns | dict(kept))
+
+
+def _run_all(trial: Trial, candidates: Mapping[str, Candidate]) -> dict[str, Run]:
     with np.errstate(all="ignore"):
-        tested = dict(
-            zip(candidates, trial.run(list(candidates.values()), divided, n_jobs), strict=True)
-        )
-        scores = results.scores(problem, divided, tested, chosen)
-        summary = results.summary(problem, divided, tested, scores, confidence)
-    predictions = results.predictions(trial, divided, tested)
-    rows = beside["row"].to_numpy()
-    return CrossValidation(
-        predictions,
-        scores,
-        summary,
-        results.tuning(divided, tested),
-        confidence,
-        trial,
-        candidates,
-        divided,
-        rows,
-    )
-
-
-def _task_of(metrics: Sequence[Metric[Any]] | None) -> Task | None:
-    if metrics is None:
-        return None
-    return "regression" if metrics[0].kind == "values" else "classification"
-
-
-def _candidates(model: Any, grid: Mapping[str, Any] | None) -> dict[str, Candidate]:
-    if isinstance(model, Mapping):
-        models = {str(name): one for name, one in model.items()}
-    else:
-        listed = model if isinstance(model, list | tuple) else [model]
-        models = {name_of(one): one for one in listed}
-        if len(models) < len(listed):
-            raise MlevalError("Two models share a name. Pass a mapping from names to models.")
-    if not models:
-        raise MlevalError("Pass at least one model.")
-    if not isinstance(grid := grid or {}, Mapping):
-        raise MlevalError('`grid` is a mapping such as {"max_depth": [2, 4, 8]}.')
-    if not all(isinstance(one, Mapping) for one in grid.values()):
-        if len(models) > 1:
-            raise MlevalError(
-                'With several models, name the one to tune: grid={"tree": {"max_depth": [2, 4]}}.'
-            )
-        grid = dict.fromkeys(models, grid)
-    for name, own in grid.items():
-        check_choice("model in the grid", name, models)
-        for parameter, values in own.items():
-            if not isinstance(values, list | tuple | range | np.ndarray) or not len(values):
-                raise MlevalError(
-                    f"The grid's {parameter!r} needs a list of values, not {values!r}."
-                )
-    return {
-        name: Candidate(name, learner_for(one), grid.get(name, {})) for name, one in models.items()
-    }
+        runs = {name: trial.run(candidate) for name, candidate in candidates.items()}
+    failures = {name: run.failure for name, run in runs.items() if run.failure is not None}
+    if len(failures) == len(runs):
+        name, first = next(iter(failures.items()))
+        raise MlevalError(f"The model {name!r} {first.reason}") from first.error
+    return runs

@@ -1,23 +1,38 @@
 """scikit-learn's learners, by name or as the user's own estimators."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from polars_mleval.inputs.columns import named, require
 from polars_mleval.inputs.errors import MlevalError, shown, suggestion
 from polars_mleval.inputs.numbers import is_text
 from polars_mleval.kernels.segments import Array
+from polars_mleval.validation import anatomy, forms
 from polars_mleval.validation.builtin import BUILT_IN
-from polars_mleval.validation.learners import Learner, Output, Parameters, Problem, Task, Trained
+from polars_mleval.validation.forms import Converter, Form
+from polars_mleval.validation.imputation import MISSING_LEVEL, Imputer, with_imputation
+from polars_mleval.validation.learners import (
+    Learner,
+    Output,
+    Parameters,
+    Problem,
+    Task,
+    Tested,
+    Trained,
+)
+from polars_mleval.validation.predictions import class_reader, value_reader
 
 NAMED = ("svm", "knn", "tree", "forest")
-# With one of these, a pipeline codes the columns itself, and gets them as they are.
-_CODERS = ("ColumnTransformer", "OneHotEncoder", "OrdinalEncoder", "TargetEncoder")
+UNWEIGHTED = "it takes no weights, so it was trained without them"
+# How alike an unlisted parameter must be to a listed one to be taken for a slip of the hand.
+_SLIP_LIKENESS = 0.9
 
 
 def learner_for(model: Any) -> Learner:
@@ -29,9 +44,14 @@ def learner_for(model: Any) -> Learner:
         raise MlevalError(
             f"The learner {shown(model)} needs scikit-learn: pip install scikit-learn"
         )
-    if not isinstance(model, str) and (isinstance(model, type) or not hasattr(model, "get_params")):
+    if not isinstance(model, str) and (
+        isinstance(model, type)
+        or not all(hasattr(model, method) for method in ("get_params", "fit"))
+        or anatomy.tags(model).estimator_type not in ("classifier", "regressor", None)
+    ):
         raise MlevalError(
-            f'A model is a name such as "lda" or a scikit-learn estimator, not {shown(model)}.'
+            'A model is a name such as "lda", or a scikit-learn estimator that is a classifier or '
+            f"a regressor, not {shown(model)}."
         )
     return Estimator(model)
 
@@ -67,108 +87,181 @@ class Estimator(Learner):
     model: Any
 
     @property
-    def task(self) -> Task | None:  # type: ignore[override]
-        from sklearn.base import is_classifier, is_regressor
+    def task(self) -> Task | None:
+        tasks: dict[str, Task] = {"classifier": "classification", "regressor": "regression"}
+        return tasks.get(anatomy.tags(self.model).estimator_type)
 
-        if isinstance(self.model, str):
-            return None
-        if is_classifier(self.model):
-            return "classification"
-        return "regression" if is_regressor(self.model) else None
-
-    def _fresh(self, task: Task) -> tuple[Any, dict[str, str]]:
-        """An unfitted copy, and its parameters' full names by the names that a grid may use."""
+    def _fresh(self, task: Task, parameters: Parameters) -> Any:
+        """An unfitted copy that shares nothing with the user's model or grid."""
         from sklearn.base import clone
 
-        by_name = isinstance(self.model, str)
-        estimator = _by_name(self.model, task) if by_name else clone(self.model)
-        names = {name: name for name in estimator.get_params()}
-        if by_name and (own := [name for name in names if "model__" in name]):
-            names = {name.rpartition("__")[2]: name for name in own}
-        return estimator, names
+        estimator = _by_name(self.model, task) if isinstance(self.model, str) else clone(self.model)
+        full_names = self._full_names(estimator)
+        own = {full_names.get(name, name): value for name, value in parameters.items()}
+        if own:
+            estimator.set_params(**clone(own, safe=False))
+        return estimator
 
-    def check_parameters(self, name: str, parameters: Parameters, task: Task) -> None:
-        known = list(self._fresh(task)[1])
-        for parameter in parameters:
-            if parameter not in known:
+    def _full_names(self, estimator: Any) -> dict[str, str]:
+        """Its parameters, by the names that a grid may use."""
+        names = list(estimator.get_params())
+        inner = [name for name in names if "model__" in name]
+        if isinstance(self.model, str) and inner:
+            return {name.rpartition("__")[2]: name for name in inner}
+        return {name: name for name in names}
+
+    def check_settings(self, name: str, settings: Sequence[Parameters], task: Task) -> None:
+        estimator = self._fresh(task, {})
+        known = list(self._full_names(estimator))
+        if not isinstance(self.model, str):
+            known += inspect.signature(type(estimator)).parameters
+        for parameters in settings:
+            unlisted = [parameter for parameter in parameters if parameter not in known]
+            # A booster takes parameters that it does not list, and ignores a misspelt one.
+            wrong = [key for key in unlisted if get_close_matches(key, known, 1, _SLIP_LIKENESS)]
+            try:
+                self._fresh(task, parameters)
+            except (ValueError, AttributeError):
+                wrong = wrong or unlisted
+            else:
+                wrong = [key for key in wrong if not _is_listed(self._fresh(task, parameters), key)]
+            if wrong:
                 raise MlevalError(
-                    f"{name!r} has no parameter {parameter!r}. {suggestion(parameter, known)}"
+                    f"{name!r} has no parameter {wrong[0]!r}. {suggestion(wrong[0], known)}"
                 )
 
+    def suits_threads(self, settings: Sequence[Parameters], task: Task) -> bool:
+        return all(anatomy.suits_threads(self._fresh(task, parameters)) for parameters in settings)
+
     def train(self, problem: Problem, parameters: Parameters) -> Trained:
-        classes = problem.classes
-        estimator, names = self._fresh("regression" if classes is None else "classification")
-        estimator.set_params(**{names[name]: value for name, value in parameters.items()})
-        settings = estimator.get_params()
-        unseeded = [
-            name
-            for name, value in settings.items()
-            if name.endswith("random_state") and value is None
-        ]
-        estimator.set_params(**dict.fromkeys(unseeded, problem.seed % 2**32))
-        exprs, features = _raw(problem) if _codes_itself(settings) else _coded(problem)
-        labels = None if classes is None else np.array(classes.labels)
-        rows = problem.rows.select(exprs(problem.rows.schema))
-        estimator.fit(features(rows), problem.y if labels is None else labels[problem.y])
+        return self._in_first_form(problem, parameters, problem.sample).trained
 
-        def apply(rows: pl.DataFrame) -> Output:
-            values = features(rows)
-            predicted = np.ravel(estimator.predict(values))
-            if labels is None:
-                return Output(predicted.astype(np.float64))
-            return Output(_codes(labels, predicted), _scores(estimator, values, labels))
+    def test(self, problem: Problem, parameters: Parameters, rows: pl.DataFrame) -> Tested:
+        # Nobody sees the names in a fold's own model, and scikit-learn is quicker without them.
+        form = forms.indicator_matrix if isinstance(self.model, str) else None
+        return self._in_first_form(problem, parameters, rows, form)
 
-        return Trained(exprs, apply, estimator, hasattr(estimator, "predict_proba"))
+    def _in_first_form(
+        self, problem: Problem, parameters: Parameters, rows: pl.DataFrame, only: Form | None = None
+    ) -> Tested:
+        """In the first form that it accepts: with the nulls if it can, and otherwise imputed."""
+        if not problem.formula.terms:
+            raise MlevalError("This learner needs at least one predictor.")
+        estimator = self._fresh(problem.task, parameters)
+        to_try = anatomy.forms_to_try(estimator, problem) if only is None else [only]
+        fits = [partial(self._fit, parameters, form) for form in to_try]
+        attempts = [partial(with_imputation, problem, fit) for fit in fits]
+        if anatomy.may_take_nulls(estimator):
+            as_given = [partial(fit, problem) for fit in fits]
+            attempts = as_given + attempts if problem.incomplete_columns else as_given
+        errors = []
+        for attempt in attempts:
+            try:
+                # Some accept in `fit` a form on which `predict` fails.
+                trained = attempt()
+                return Tested(trained.predict(rows), trained)
+            except Exception as error:
+                errors.append(error)
+        raise _summed_up(errors) from errors[0]
+
+    def _fit(self, parameters: Parameters, form: Form, problem: Problem) -> Trained:
+        estimator = self._fresh(problem.task, parameters)
+        anatomy.set_seed(estimator, problem.seed % 2**32)
+        convert = _converter(estimator, form, problem)
+        features = convert(problem.rows)
+        if form is forms.category_table:
+            anatomy.declare_categories(estimator, features)
+        weight = problem.relative_weight if isinstance(self.model, str) else problem.weight
+        argument = None if weight is None else anatomy.weight_argument(estimator)
+        weights = {} if argument is None else {argument: weight}
+        if problem.classes is None:
+            estimator.fit(features, problem.y, **weights)
+            read = value_reader(estimator)
+        else:
+            codes, labels = _labels_for(estimator, problem)
+            estimator.fit(features, labels[np.searchsorted(codes, problem.y)], **weights)
+            sample = partial(convert, problem.sample)
+            read = class_reader(estimator, labels, codes, problem.class_count, sample)
+        notes = (UNWEIGHTED,) if weight is not None and argument is None else ()
+        trained = Trained(lambda rows: read(convert(rows), len(rows)), estimator, notes)
+        return _ready_for_new_nulls(trained, problem) if problem.nullable else trained
 
 
-def _codes_itself(settings: Mapping[str, Any]) -> bool:
-    return any(type(part).__name__ in _CODERS for part in settings.values())
+def _is_listed(estimator: Any, parameter: str) -> bool:
+    """Whether the part that it belongs to names it among its arguments."""
+    owner, _, own = parameter.rpartition("__")
+    part = estimator.get_params()[owner] if owner else estimator
+    return own in inspect.signature(type(part)).parameters
 
 
-def _coded(problem: Problem) -> tuple[Any, Any]:
-    design = problem.data(one_hot=True).design
-    if not design.columns:
-        raise MlevalError("This learner needs at least one predictor.")
-
-    def matrix(rows: pl.DataFrame) -> Array:
-        # Each level has a column of its own, so a level unseen in training is simply none of them.
-        values = design.encode(rows, strict=not problem.is_fold)
-        return np.ascontiguousarray(design.matrix(values, len(rows))[:, design.intercept :])
-
-    return design.exprs, matrix
-
-
-def _raw(problem: Problem) -> tuple[Any, Any]:
-    formula = problem.formula
-    if any(len(term) > 1 or term[0].code is not None for term in formula.terms):
+def _converter(estimator: Any, form: Form, problem: Problem) -> Converter:
+    convert = form(problem)
+    setting = anatomy.positional_setting(estimator)
+    has_indicators = form in (forms.indicator_table, forms.indicator_matrix)
+    terms = len(problem.formula.terms)
+    if setting is not None and has_indicators and convert(problem.sample).shape[1] != terms:
         raise MlevalError(
-            "A pipeline that codes its own columns gets them as they are, so the formula can "
-            "only name them. Put transforms and interactions in the pipeline."
+            f"`{setting}` picks out columns, but this estimator needs a column for each level, "
+            "which would shift them. Code the categories in a pipeline."
         )
-    names = formula.predictor_columns
-
-    def exprs(schema: pl.Schema) -> list[pl.Expr]:
-        require(schema, names)
-        return [
-            named(name).cast(pl.String) if is_text(schema[name]) else named(name) for name in names
-        ]
-
-    return exprs, lambda rows: rows
+    is_table = form in (forms.indicator_table, forms.contrast_table, forms.category_table)
+    if is_table and anatomy.holds_part_from(estimator, "lightgbm", "xgboost"):
+        return lambda rows: forms.with_plain_names(convert(rows))
+    if form is forms.category_table and anatomy.holds_part_from(estimator, "catboost"):
+        return lambda rows: _for_catboost(convert(rows), estimator)
+    return convert
 
 
-def _codes(labels: Array, values: Array) -> Array:
-    order = np.argsort(labels)
-    return order[np.searchsorted(labels, values, sorter=order)]
+def _for_catboost(table: Any, estimator: Any) -> Any:
+    """CatBoost takes its categories as text, of which none may be missing."""
+    names = list(table.select_dtypes("category"))
+    for step in anatomy.first_steps(estimator):
+        names += list(table.columns[anatomy.listed_categories(step, table.columns)])
+    for name in set(names):
+        text = table[name].astype(str).where(table[name].notna(), MISSING_LEVEL)
+        table[name] = text.astype("category")
+    return table
 
 
-def _scores(estimator: Any, values: Any, labels: Array) -> Array | None:
-    if hasattr(estimator, "predict_proba"):
-        own, absent = estimator.predict_proba(values), 0.0
-    elif hasattr(estimator, "decision_function"):
-        own, absent = estimator.decision_function(values), -np.inf
-        own = np.column_stack([-own, own]) if own.ndim == 1 else own
-    else:
-        return None
-    scores = np.full((len(own), len(labels)), absent)
-    scores[:, _codes(labels, estimator.classes_)] = own
-    return scores
+def _labels_for(estimator: Any, problem: Problem) -> tuple[Array, Array]:
+    """The codes of the classes that occur, and the labels under which the estimator gets them."""
+    classes = problem.classes
+    assert classes is not None
+    codes = np.flatnonzero(np.bincount(problem.y))
+    labels = np.array(classes.labels)[codes]
+    if not anatomy.holds_part_from(estimator, "xgboost"):
+        return codes, labels
+    # XGBoost takes only 0, 1, 2 and so on, and its `scale_pos_weight` is that of the class 1.
+    if len(codes) == problem.class_count == 2 and is_text(classes.columns[0].dtype):
+        return codes, (labels == classes.positive).astype(np.int64)
+    return codes, np.argsort(np.argsort(labels))
+
+
+def _ready_for_new_nulls(trained: Trained, problem: Problem) -> Trained:
+    """Fill the nulls of a column that had none in training, if the estimator fails on them."""
+    imputer, example = Imputer.learn(problem), problem.rows.head(1)
+    takes_null = dict.fromkeys(problem.incomplete_columns, True)
+
+    def accepts(name: str) -> bool:
+        if name not in takes_null:
+            try:
+                trained.predict(example.with_columns(example[name].clear(1)))
+                takes_null[name] = True
+            except Exception:
+                takes_null[name] = False
+        return takes_null[name]
+
+    def predict(rows: pl.DataFrame) -> Output:
+        refused = [name for name in imputer.fills if rows[name].has_nulls() and not accepts(name)]
+        return trained.predict(imputer.filled(rows, refused))
+
+    return replace(trained, predict=predict)
+
+
+def _summed_up(errors: Sequence[Exception]) -> MlevalError:
+    """One error from those of all the forms that were tried."""
+    reasons = list(dict.fromkeys(str(error).strip() or repr(error) for error in errors))
+    if len(reasons) == 1:
+        return MlevalError(reasons[0])
+    listed = " | ".join(reason.splitlines()[0] for reason in reasons)
+    return MlevalError(f"It failed on the predictors in each form that was tried: {listed}")

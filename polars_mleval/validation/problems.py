@@ -1,22 +1,26 @@
 """From a frame and a formula to the problem that learners are trained on, and back to columns."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from typing import get_args
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias, get_args
 
-import numpy as np
 import polars as pl
 
-from polars_mleval.formula.parsing import Formula, columns_of
+from polars_mleval.formula.parsing import Formula
 from polars_mleval.formula.transforms import Transform, learns_from_data, no_rows
+from polars_mleval.formula.values import verify_finite
+from polars_mleval.formula.variables import columns_of
 from polars_mleval.inputs import labels
-from polars_mleval.inputs.columns import Column, content_order, named
+from polars_mleval.inputs.columns import Column, IntoColumn, named
 from polars_mleval.inputs.errors import MlevalError, listing, shown
-from polars_mleval.inputs.fields import number_field
-from polars_mleval.inputs.numbers import FINITE, is_text
+from polars_mleval.inputs.numbers import WEIGHT, as_float, is_text
 from polars_mleval.inputs.options import Label, check_choice, check_seed
 from polars_mleval.inputs.source import Source
-from polars_mleval.validation.learners import Learner, Output, Problem, Task
+from polars_mleval.kernels.segments import Array
+from polars_mleval.splitting.plans import read_in_fold_order
+from polars_mleval.validation.learners import Learner, Output, Problem, Task, unused_name
+
+Missing: TypeAlias = Literal["impute", "drop"]
 
 _MOST_CLASSES = 1_000
 # Whole numbers with more distinct values than this are taken for a measurement.
@@ -30,60 +34,110 @@ def agreed_task(
     if task is not None:
         check_choice("task", task, get_args(Task))
     votes = {repr(name): learner.task for name, learner in learners.items() if learner.task}
-    votes |= {"`task=`": task} if task else {}
-    votes |= {} if positive is None else {"`positive=`": "classification"}
+    if task is not None:
+        votes["`task=`"] = task
+    if positive is not None:
+        votes["`positive=`"] = "classification"
     if len(set(votes.values())) > 1:
         each = ", ".join(f"{name} means {vote}" for name, vote in votes.items())
         raise MlevalError(f"The task is unclear: {each}.")
     return next(iter(votes.values()), None)
 
 
-def define_problem(
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """The rows that are used, in the order that random folds follow."""
+
+    problem: Problem
+    # Their "row" in the user's frame, their "truth", and a column for each role.
+    roles: pl.DataFrame
+    # The values of each set of expressions that was carried along.
+    carried: Mapping[str, Mapping[str, pl.Series]]
+    n_missing: int
+
+
+def observe(
     source: Source,
-    formula: Formula,
+    formulas: Sequence[Formula],
+    roles: Mapping[str, Column],
+    *,
     task: Task | None,
     positive: Label | None,
+    missing: Missing,
     seed: int,
-    roles: Mapping[str, Column],
-) -> tuple[Problem, pl.DataFrame]:
-    """The problem on the complete rows, and for the same rows their "row", "truth" and roles."""
+    **carried: Mapping[str, pl.Expr],
+) -> Observed:
+    """Read the frame once. A row needs a truth and a value in each role but "baseline"."""
     check_seed(seed)
-    response, names = formula.response, columns_of([formula.response, *formula.predictors])
+    check_choice("missing", missing, get_args(Missing))
+    response = formulas[0].response
     if learns_from_data(response):
         raise MlevalError(
             f"The response {shown(response.name)} would be learnt from test rows too."
         )
-    used = source.lazy().select(map(named, names))
-    transform = Transform.learn(response, used.drop_nulls(), source.schema)
-    extras = {"row": pl.int_range(pl.len()), "truth": transform.expr(source.schema)}
-    extras |= {role: one.expr for role, one in roles.items()}
-    structs = {"values": pl.struct(map(named, names)), "extras": pl.struct(**extras)}  # type: ignore[call-overload]
-    if (order := content_order(source.frame)) is not None:
-        structs = {name: struct.gather(order) for name, struct in structs.items()}
-    both = source.lazy().select(**structs)
-    rows, beside = (column.struct.unnest() for column in both.collect(engine="in-memory"))
-    given = len(beside)
-    for values in rows:
-        if values.dtype.is_float():
-            FINITE.verify(values.name, values)
-    if incomplete := [column.is_null() for column in (*rows, *beside) if column.has_nulls()]:
-        keep = ~pl.select(pl.any_horizontal(incomplete)).to_series()
-        rows, beside = rows.filter(keep), beside.filter(keep)
-    if rows.is_empty():
+    predictors = columns_of(variable for formula in formulas for variable in formula.predictors)
+    names = list(dict.fromkeys([*response.columns, *predictors]))
+    exprs = {"row": pl.int_range(pl.len())} | {role: column.expr for role, column in roles.items()}
+    exprs |= {f"used {name}": named(name) for name in names}
+    exprs |= {f"{kind} {name}": own[name] for kind, own in carried.items() for name in own}
+    read = read_in_fold_order(source.lazy(), **exprs)
+    for name in names:
+        verify_finite(name, read[f"used {name}"])
+    needed = [role for role in roles if role != "baseline"]
+    needed += [f"used {name}" for name in response.columns]
+    if missing == "drop":
+        needed = [*roles, *(f"used {name}" for name in names)]
+    given, read = len(read), _having(read, needed)
+    n_missing = given - len(read)
+    if "weight" in roles:
+        WEIGHT.verify(roles["weight"].name, read["weight"])
+        read = read.filter(pl.col("weight") > 0)
+    if read.is_empty():
         raise no_rows()
-    column = Column(response.name, pl.col("truth"), transform.dtype, beside.lazy())
-    classes = None
-    if (task or _task_of(column, beside["truth"])) == "regression":
-        target = beside.select(number_field(column, FINITE).expr).to_series()
-    else:
-        truth = beside.select(labels.as_label(column)).to_series()
-        classes = _classes(column, truth, positive)
-        target = pl.Series(classes.encode(truth))
-    # Longer than any of the frame's names, so equal to none.
-    name = "_" * (max(map(len, names)) + 1)
-    return Problem(
-        formula, rows.with_columns(target.alias(name)), name, classes, seed, given - len(rows)
-    ), beside
+    used = pl.DataFrame({name: read[f"used {name}"] for name in names})
+    transform = Transform.learn(response, used.lazy(), used.schema)
+    if transform.dtype.is_nested():
+        raise MlevalError(f"The response {shown(response.name)} must be one column.")
+    truth = used.select(truth=transform.expr(used.schema))
+    column = Column(response.name, pl.col("truth"), transform.dtype, truth.lazy())
+    y, classes = _target(column, truth, task, positive)
+    rows = pl.DataFrame(
+        [*(used[name] for name in predictors), read["row"].alias(unused_name(names))]
+    )
+    weight = read["weight"].to_numpy() if "weight" in roles else None
+    nullable = frozenset(name for name in predictors if rows[name].has_nulls())
+    return Observed(
+        Problem(formulas[0], rows, y, weight, classes, seed, nullable),
+        read.select("row", *roles).hstack(truth),
+        {kind: {name: read[f"{kind} {name}"] for name in own} for kind, own in carried.items()},
+        n_missing,
+    )
+
+
+def weight_role(source: Source, weight: IntoColumn | None) -> dict[str, Column]:
+    if weight is None:
+        return {}
+    column = source.column(weight, "weight")
+    return {"weight": replace(column, expr=as_float(column))}
+
+
+def columns_in(columns: Iterable[Column]) -> set[str]:
+    return {name for column in columns for name in column.expr.meta.root_names()}
+
+
+def _having(rows: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    present = [rows[name].is_not_null() for name in names if rows[name].has_nulls()]
+    return rows.filter(*present) if present else rows
+
+
+def _target(
+    column: Column, truth: pl.DataFrame, task: Task | None, positive: Label | None
+) -> tuple[Array, labels.Classes | None]:
+    if (task or _task_of(column, truth.to_series())) == "regression":
+        return truth.select(as_float(column)).to_series().to_numpy(), None
+    values = truth.select(labels.as_label(column)).to_series()
+    classes = _classes(column, values, positive)
+    return classes.encode(values), classes
 
 
 def _task_of(column: Column, values: pl.Series) -> Task:
@@ -133,16 +187,18 @@ def output_schema(classes: labels.Classes | None) -> dict[str, pl.DataType]:
     return {"predicted": predicted, **dict.fromkeys(score_columns(classes), pl.Float64())}
 
 
-def decoded(classes: labels.Classes | None, outputs: Iterable[Output]) -> pl.DataFrame:
-    """The outputs one after another, with each class as the user's own label."""
-    frames = []
-    for predicted, scores in outputs:
-        values = pl.Series(predicted)
-        if classes is not None:
-            values = pl.Series(classes.labels).cast(classes.columns[0].dtype).gather(predicted)
-        columns = {
-            name: np.full(len(values), np.nan) if scores is None else scores[:, code]
-            for name, code in score_columns(classes).items()
-        }
-        frames.append(pl.DataFrame({"predicted": values, **columns}, nan_to_null=True))
-    return pl.concat(frames)
+def as_labels(classes: labels.Classes, codes: Array) -> pl.Series:
+    return pl.Series(classes.labels).cast(classes.columns[0].dtype).gather(codes)
+
+
+def decoded(classes: labels.Classes | None, output: Output, size: int) -> pl.DataFrame:
+    """The columns of `output_schema`, with each class as the user's own label."""
+    frame = pl.DataFrame(schema=output_schema(classes)).clear(size)
+    columns = {}
+    if output.predicted is not None:
+        codes = output.predicted
+        columns["predicted"] = pl.Series(codes) if classes is None else as_labels(classes, codes)
+    if output.scores is not None:
+        for name, code in score_columns(classes).items():
+            columns[name] = pl.Series(output.scores[:, code])
+    return frame.with_columns(values.alias(name) for name, values in columns.items())

@@ -1,204 +1,245 @@
 """The results of cross-validation as frames."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from polars_mleval.inference.distributions import Adjustment, adjusted
-from polars_mleval.inputs.source import Result, notes, repeated
+from polars_mleval.inference.resampling import Plan
 from polars_mleval.kernels.segments import Array
-from polars_mleval.metrics.definition import Metric
-from polars_mleval.metrics.registry import METRICS
 from polars_mleval.queries import compare
-from polars_mleval.queries.results import floats
-from polars_mleval.splitting.schemes import Fold
-from polars_mleval.validation.learners import Output, Problem
-from polars_mleval.validation.problems import decoded
-from polars_mleval.validation.scoring import corrected_t, fold_scores
-from polars_mleval.validation.trial import Tested, Trial
+from polars_mleval.validation.candidates import Candidate
+from polars_mleval.validation.resampling import Measured, Resampling
+from polars_mleval.validation.scoring import AnyMetric, Scored, known_mean
+from polars_mleval.validation.trial import Run
 
-_METHOD = "corrected resampled t"
-_FEWEST_TO_SCORE = 4
-_FEWEST_UNBIASED = 10
+_TEST = "corrected resampled t"
+_FEW_GROUPS = "the interval is doubtful: a few groups hold most of the rows"
+_SUMMARY = {
+    "model": pl.String,
+    "metric": pl.String,
+    "method": pl.String,
+    "parameters": pl.String,
+    "n_folds": pl.Int64,
+    "std": pl.Float64,
+    "estimate": pl.Float64,
+    "low": pl.Float64,
+    "high": pl.Float64,
+    "note": pl.String,
+}
+_TUNING = {
+    "place": pl.Int64,
+    "candidate": pl.Int64,
+    "note": pl.String,
+    "parameter": pl.String,
+    "value": pl.String,
+    "score": pl.Float64,
+    "chosen": pl.Boolean,
+}
 
 
-def _fold_columns(name: str, folds: Sequence[Fold]) -> pl.DataFrame:
-    frame = pl.DataFrame(
-        {
-            "model": name,
-            "repeat": [one.repeat for one in folds],
-            "fold": [one.label for one in folds],
-        }
-    )
-    return frame if frame["repeat"].n_unique() > 1 else frame.drop("repeat")
+def frame_of(rows: Sequence[Mapping[str, Any]], schema: Mapping[str, Any]) -> pl.DataFrame:
+    """NaN stands for an undefined value, and becomes null."""
+    return pl.DataFrame(rows, schema).fill_nan(None)
 
 
-def _test_share(folds: Sequence[Fold]) -> float:
-    return sum(len(fold.test) for fold in folds) / sum(fold.train_size for fold in folds)
+def joined(reasons: Sequence[str | None]) -> str | None:
+    return "; ".join(reason for reason in reasons if reason) or None
 
 
-def scores(
-    problem: Problem,
-    folds: Sequence[Fold],
-    tested: Mapping[str, Sequence[Tested]],
-    metrics: Sequence[Metric[Any]],
-) -> pl.DataFrame:
-    return pl.concat(
-        _fold_columns(name, folds).hstack(
-            fold_scores(
-                problem, folds, [one.output for one in own], metrics, own[0].gives_probabilities
+@dataclass(frozen=True, eq=False)
+class Results:
+    resampling: Resampling
+    runs: Mapping[str, Run]
+    metrics: Sequence[AnyMetric]
+    confidence: float
+    _measured: dict[tuple[str, str], Measured] = field(default_factory=dict)
+
+    def fold_columns(self, model: str) -> pl.DataFrame:
+        folds = self.resampling.folds
+        repeats, labels = [fold.repeat for fold in folds], [fold.label for fold in folds]
+        frame = pl.DataFrame({"model": model, "repeat": repeats, "fold": labels})
+        return frame if len(self.resampling.repeats) > 1 else frame.drop("repeat")
+
+    def _scored(self, model: str) -> Scored:
+        return self.resampling.scored(self.runs[model].output)
+
+    @cached_property
+    def _by_fold(self) -> dict[tuple[str, str], tuple[Array, str | None]]:
+        """For each model and metric, the folds' scores and why the metric refuses, if it does."""
+        sizes, found = self.resampling.segments.sizes, {}
+        for model in self.runs:
+            scored = self._scored(model)
+            for metric in self.metrics:
+                found[model, metric.name] = scored.values(metric, sizes), scored.refusal(metric)
+        return found
+
+    def measured(self, model: str, metric: AnyMetric) -> Measured:
+        pair = model, metric.name
+        if pair not in self._measured:
+            scored, by_fold = self._scored(model), self._by_fold[pair][0]
+            self._measured[pair] = self.resampling.measure(metric, scored, by_fold)
+        return self._measured[pair]
+
+    @property
+    def doubt(self) -> str | None:
+        return _FEW_GROUPS if self.resampling.has_few_groups else None
+
+    def why_undefined(self, model: str, metric: AnyMetric) -> str:
+        if (failure := self.runs[model].failure) is not None:
+            return failure.reason
+        reason = self._by_fold[model, metric.name][1] or metric.undefined
+        return f"no {metric.name}: {reason or 'the values are too large for Float64'}"
+
+    def scores(self) -> pl.DataFrame:
+        frames = []
+        for model in self.runs:
+            values = {metric.name: self._by_fold[model, metric.name][0] for metric in self.metrics}
+            reasons = [self.why_undefined(model, metric) for metric in self.metrics]
+            notes = [
+                joined(list(dict.fromkeys(np.array(reasons)[undefined].tolist())))
+                for undefined in np.isnan(list(values.values())).T
+            ]
+            columns = {"n": self.resampling.segments.sizes, **values}
+            own = pl.DataFrame(columns, nan_to_null=True).with_columns(
+                note=pl.Series(notes, dtype=pl.String)
             )
-        )
-        for name, own in tested.items()
-    )
+            frames.append(self.fold_columns(model).hstack(own))
+        return pl.concat(frames)
 
+    def summary(self) -> pl.DataFrame:
+        with np.errstate(all="ignore"):
+            rows = [
+                self._summary_row(name, metric) for name in self.runs for metric in self.metrics
+            ]
+        return frame_of(rows, _SUMMARY)
 
-def predictions(
-    trial: Trial, folds: Sequence[Fold], tested: Mapping[str, Sequence[Tested]]
-) -> pl.DataFrame:
-    """Model by model and fold by fold. `row` is the row's number in the user's frame."""
-    beside = trial.scheme.values
-    roles = {
-        role: one.name for role, one in trial.scheme.splitter.columns.items() if role != "stratify"
-    }
-    roles = {"truth": trial.problem.formula.response.name, **roles}
-    rows = beside.select("row", *roles)[np.concatenate([fold.test for fold in folds])]
-    which = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])
-    frame = pl.concat(
-        _fold_columns(name, folds)[which]
-        .hstack(rows)
-        .hstack(decoded(trial.problem.classes, [one.output for one in own]))
-        for name, own in tested.items()
-    )
-    for role, name in roles.items():
-        frame = frame if name in frame else frame.rename({role: name})
-    return frame
-
-
-def tuning(folds: Sequence[Fold], tested: Mapping[str, Sequence[Tested]]) -> pl.DataFrame:
-    frames = []
-    for name, own in tested.items():
-        chosen = [
-            (at, key, str(value))
-            for at, one in enumerate(own)
-            for key, value in one.parameters.items()
-        ]
-        frame = pl.DataFrame(
-            chosen, {"at": pl.Int64, "parameter": pl.String, "value": pl.String}, orient="row"
-        )
-        frames.append(_fold_columns(name, folds)[frame["at"]].hstack(frame.drop("at")))
-    return pl.concat(frames)
-
-
-def _by_model(scores: pl.DataFrame, metric: str) -> tuple[list[str], Array]:
-    names = scores["model"].unique(maintain_order=True).to_list()
-    return names, scores[metric].to_numpy().reshape(len(names), -1)
-
-
-def needs_pooling(metric: Metric[Any], folds: Sequence[Fold]) -> bool:
-    """Whether the folds are too small for the metric: one row's RMSE is its absolute error."""
-    return not metric.is_mean and _mean_size(folds) < _FEWEST_TO_SCORE
-
-
-def _mean_size(folds: Sequence[Fold]) -> float:
-    return sum(len(fold.test) for fold in folds) / len(folds)
-
-
-def _pooled(
-    problem: Problem, folds: Sequence[Fold], own: Sequence[Tested], metric: Metric[Any]
-) -> float:
-    """The metric of all out-of-fold predictions together."""
-    whole = replace(folds[0], test=np.concatenate([fold.test for fold in folds]))
-    parts = zip(*(one.output for one in own), strict=True)
-    predicted, chances = (None if part[0] is None else np.concatenate(part) for part in parts)
-    assert predicted is not None
-    found = fold_scores(
-        problem, [whole], [Output(predicted, chances)], [metric], own[0].gives_probabilities
-    )
-    return float(found[metric.name].to_numpy()[0])
-
-
-def summary(
-    problem: Problem,
-    folds: Sequence[Fold],
-    tested: Mapping[str, Sequence[Tested]],
-    scores: pl.DataFrame,
-    confidence: float,
-) -> pl.DataFrame:
-    schema = {
-        "model": pl.String,
-        "metric": pl.String,
-        **floats("estimate", "std", "low", "high"),
-        "n_folds": pl.Int64,
-        "note": pl.String,
-    }
-    frames = []
-    for metric in (METRICS[name] for name in scores.columns if name in METRICS):
-        names, values = _by_model(scores, metric.name)
-        mean, std, test = corrected_t(values, _test_share(folds), confidence)
-        known = (~np.isnan(values)).sum(axis=1)
-        reasons = [
-            (known < len(folds), f"{metric.name} is undefined in some folds, which are left out"),
-            (np.isnan(test.low) & (known > 0), "no interval: the folds do not differ"),
-        ]
-        low, high = np.clip([test.low, test.high], *metric.range)
-        if needs_pooling(metric, folds):
-            mean = np.array([_pooled(problem, folds, own, metric) for own in tested.values()])
-            std = low = high = np.full(len(names), np.nan)
-            reasons = [(known >= 0, "the folds are too small to score, so their rows are pooled")]
-        elif not metric.is_mean and _mean_size(folds) < _FEWEST_UNBIASED:
-            reasons.append((known > 0, "folds of so few rows bias the mean: use fewer folds"))
-        columns = {"estimate": mean, "std": std, "low": low, "high": high, "n_folds": known}
-        words = {
-            "model": pl.Series(names),
-            "metric": repeated(metric.name, len(names)),
-            "note": notes(len(names), reasons),
+    def _summary_row(self, model: str, metric: AnyMetric) -> dict[str, Any]:
+        measured, pools = self.measured(model, metric), self.resampling.pools(metric)
+        by_fold, refusal = self._by_fold[model, metric.name]
+        known = by_fold[~np.isnan(by_fold)]
+        row = {
+            "model": model,
+            "metric": metric.name,
+            "method": "pooled" if pools else "mean of folds",
+            "parameters": metric.settings_text,
+            "n_folds": len(known),
+            "estimate": measured.estimate,
         }
-        frames.append(Result(columns | words).frame(schema).with_row_index("place"))
-    return pl.concat(frames).sort("place", maintain_order=True).drop("place")
+        if np.isnan(measured.estimate):
+            remedy = "" if pools or refusal else " in every fold, so use fewer folds or `stratify=`"
+            return row | {"note": self.why_undefined(model, metric) + remedy}
+        low, high, reasons = self._interval(model, metric)
+        if pools:
+            row["n_folds"] = len(by_fold)
+        elif len(known) < len(by_fold):
+            reasons.append(f"{metric.name} is undefined in some folds, which are left out")
+        std = known.std(ddof=1) if len(known) > 1 else np.nan
+        note = joined([*reasons, *self.runs[model].notes])
+        return row | {"std": std, "low": low, "high": high, "note": note}
 
-
-def comparison(
-    scores: pl.DataFrame,
-    folds: Sequence[Fold],
-    metric: str,
-    baseline: str,
-    confidence: float,
-    adjust: Adjustment,
-) -> pl.DataFrame:
-    """In the columns of `compare`, where `n` counts the folds that both models have a score in."""
-    names, values = _by_model(scores, metric)
-    if needs_pooling(METRICS[metric], folds):
-        values = np.full(values.shape, np.nan)
-    others, base = np.delete(values, names.index(baseline), axis=0), values[names.index(baseline)]
-    differences, share, size = others - base, _test_share(folds), len(others)
-    with np.errstate(all="ignore"):
-        mean, _, test = corrected_t(differences, share, confidence)
-        own, theirs = (
-            corrected_t(side + 0 * differences, share, confidence)[0] for side in (others, base)
+    def _interval(self, model: str, metric: AnyMetric) -> tuple[float, float, list[str | None]]:
+        """That of the folds, widened to that of `evaluate`, which knows rare events and tails."""
+        resampling, measured, scored = (
+            self.resampling,
+            self.measured(model, metric),
+            self._scored(model),
         )
-    n_missing = np.isnan(differences).sum(axis=1)
-    texts = {"baseline": baseline, "metric": metric, "method": _METHOD}
-    columns: dict[str, Array | pl.Series] = {
-        name: repeated(text, size) for name, text in texts.items()
-    }
-    columns |= {"model": pl.Series([name for name in names if name != baseline]), **test._asdict()}
-    columns |= {"estimate": own, "baseline_estimate": theirs, "difference": mean}
-    columns |= {
-        "p_adjusted": adjusted(test.p_value, adjust),
-        "n": len(folds) - n_missing,
-        "n_missing": n_missing,
-    }
-    columns["note"] = notes(
-        size,
-        [
-            (
-                np.isnan(test.p_value),
-                "no test: the folds are too small, or the difference is undefined or constant",
+        low, high, _ = resampling.uncertainty(measured, self.confidence, metric.range)
+        plan, size = (
+            Plan(self.confidence, seed=resampling.problem.seed),
+            len(resampling.tested_once),
+        )
+        of_rows = scored.estimate(metric, size, resampling.clusters, plan)
+        shift = measured.estimate - of_rows.value[0]
+        row_low, row_high = np.clip(np.ravel(of_rows.interval) + shift, *metric.range)
+        low, high = np.fmin(low, row_low), np.fmax(high, row_high)
+        reasons: list[str | None] = []
+        if metric.interval is None or np.isnan(low):
+            low = high = np.nan
+            reasons.append(f"no interval: {metric.no_interval}")
+        else:
+            doubts = (note for note in of_rows.interval_notes if note.code == "doubtful")
+            reasons.append(self.doubt or joined([note.text for note in doubts if note.applies[0]]))
+        if unscored := scored.unscored(metric) // len(resampling.repeats):
+            reasons.append(f"{unscored:,} of the rows lack a column that {metric.name} reads")
+        return low, high, reasons
+
+    def comparison(self, metric: AnyMetric, baseline: str, adjust: Adjustment) -> pl.DataFrame:
+        """In the columns of `compare`, where `n` counts the folds that score both models."""
+        rows = [self._against(model, baseline, metric) for model in self.runs if model != baseline]
+        p_values = adjusted(np.array([row["p_value"] for row in rows]), adjust)
+        for row, p_value in zip(rows, p_values, strict=True):
+            row["p_adjusted"] = p_value
+        return frame_of(rows, compare.SCHEMA)
+
+    def _against(self, model: str, baseline: str, metric: AnyMetric) -> dict[str, Any]:
+        own, theirs = self.measured(model, metric), self.measured(baseline, metric)
+        difference, folds = own - theirs, len(self.resampling.folds)
+        n = 0 if np.isnan(difference.estimate) else folds
+        estimates = own.estimate, theirs.estimate
+        if not self.resampling.pools(metric):
+            # Only the folds that score both models are compared.
+            both = ~np.isnan(difference.by_fold)
+            n = int(both.sum())
+            estimates = (
+                float(known_mean(own.by_fold[both])),
+                float(known_mean(theirs.by_fold[both])),
             )
-        ],
-    )
-    return Result(columns).frame(compare.SCHEMA)
+            difference = Measured(
+                estimates[0] - estimates[1], difference.by_fold, difference.by_block
+            )
+        low, high, p_value = self.resampling.uncertainty(difference, self.confidence)
+        unscored = [
+            name for name in (model, baseline) if np.isnan(self.measured(name, metric).estimate)
+        ]
+        if unscored:
+            note: str | None = f"no test: {unscored[0]!r} has no {metric.name}"
+        elif metric.interval is None:
+            low = high = p_value = np.nan
+            note = f"no test: {metric.no_interval}"
+        elif np.isnan(p_value):
+            note = "no test: the difference is the same in every fold"
+        else:
+            note = self.doubt
+        return {
+            "model": model,
+            "baseline": baseline,
+            "metric": metric.name,
+            "estimate": estimates[0],
+            "baseline_estimate": estimates[1],
+            "difference": difference.estimate,
+            "low": low,
+            "high": high,
+            "p_value": p_value,
+            "method": _TEST,
+            "parameters": metric.settings_text,
+            "n": n,
+            "n_missing": folds - n,
+            "note": note,
+        }
+
+    def tuning(self, candidates: Sequence[Candidate]) -> pl.DataFrame:
+        frames = []
+        for candidate in candidates:
+            rows = [
+                {
+                    "place": place,
+                    "candidate": index,
+                    "note": search.failures[index],
+                    "parameter": parameter,
+                    "value": str(value),
+                    "score": search.scores[index],
+                    "chosen": index == search.chosen,
+                }
+                for place, search in enumerate(self.runs[candidate.name].searches)
+                for index, parameters in enumerate(candidate.settings)
+                for parameter, value in parameters.items() or [(None, "defaults")]
+            ]
+            own = frame_of(rows, _TUNING)
+            frames.append(self.fold_columns(candidate.name)[own["place"]].hstack(own.drop("place")))
+        return pl.concat(frames)

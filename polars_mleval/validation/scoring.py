@@ -1,106 +1,194 @@
-"""Scores of out-of-fold predictions, and Nadeau and Bengio's inference from them."""
+"""A metric's values for a learner's output."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from polars_mleval.inference.distributions import Wald, wald
-from polars_mleval.inputs.columns import Column
-from polars_mleval.inputs.fields import Scores
+from polars_mleval.engine.measurement import Estimate, measure
+from polars_mleval.engine.metric import Metric
+from polars_mleval.inference.resampling import Plan
+from polars_mleval.inputs.columns import Column, named
+from polars_mleval.inputs.errors import MlevalError
+from polars_mleval.inputs.fields import Inputs, shared_fields
 from polars_mleval.inputs.options import Options
+from polars_mleval.inputs.roles import Prediction
 from polars_mleval.inputs.rows import Rows
-from polars_mleval.inputs.source import notes
+from polars_mleval.inputs.source import Source
 from polars_mleval.kernels.segments import Array, Segments
-from polars_mleval.metrics.definition import Metric
-from polars_mleval.splitting.schemes import Fold
 from polars_mleval.validation.learners import Output, Problem
+from polars_mleval.validation.problems import as_labels
+
+AnyMetric: TypeAlias = Metric[Any]
 
 
-def fold_scores(
-    problem: Problem,
-    folds: Sequence[Fold],
-    outputs: Sequence[Output],
-    metrics: Sequence[Metric[Any]],
-    gives_probabilities: bool,
-) -> pl.DataFrame:
-    """A row a fold: `n`, each metric, and a `note`."""
-    groups = Segments.of_sizes([len(fold.test) for fold in folds])
-    frame, scores, options = _scored(problem, folds, outputs)
-    column = {name: Column(name, pl.col(name), dtype) for name, dtype in frame.schema.items()}
-    columns, reasons = {"n": groups.sizes}, []
-    summaries: dict[Any, Any] = {}
-    for metric in metrics:
-        lacking = metric.kind in ("scores", "probabilities") and not scores
-        if lacking or (metric.kind == "probabilities" and not gives_probabilities):
-            columns[metric.name] = np.full(len(folds), np.nan)
-            reasons.append(
-                (groups.sizes > 0, f"no {metric.name}: the model gives no {metric.kind}")
-            )
-            continue
-        if metric.reduction not in summaries:
-            other: Scores = column["predicted"]
-            if metric.kind in ("scores", "probabilities"):
-                by_class = {label: column[name] for label, name in scores.items()}
-                other = by_class if len(by_class) > 1 else column["score"]
-            inputs = metric.inputs_of(column["truth"], other, options, {})
-            rows = Rows.checked(frame.select(inputs.exprs()), groups, inputs)
-            summaries[metric.reduction] = metric.reduction.summarise(rows)
-        columns[metric.name] = metric.value(summaries[metric.reduction])
-        found = metric.notes(summaries[metric.reduction], columns[metric.name], groups.sizes > 0)
-        reasons += [(note.applies, note.text) for note in found]
-    return pl.DataFrame({**columns, "note": notes(len(folds), reasons)}, nan_to_null=True)
+def _inner(name: str) -> str:
+    """A name for a column of ours, in a frame that also holds the user's."""
+    return f"polars_mleval {name}"
 
 
-def _scored(
-    problem: Problem, folds: Sequence[Fold], outputs: Sequence[Output]
-) -> tuple[pl.DataFrame, dict[Any, str], Options]:
-    """The folds' rows one after another, the score column of each class, and the options."""
-    truth = problem.y[np.concatenate([fold.test for fold in folds])]
-    pair = {"truth": truth, "predicted": np.concatenate([output.predicted for output in outputs])}
-    classes = problem.classes
-    if classes is None:
-        return pl.DataFrame(pair), {}, Options()
-    all_scores = [output.scores for output in outputs if output.scores is not None]
-    if len(classes.labels) == 2:
-        positive = classes.labels.index(classes.require_positive())
-        frame, names = (
-            pl.DataFrame({role: codes == positive for role, codes in pair.items()}),
-            {positive: "score"},
+def further_exprs(metric: AnyMetric, source: Source) -> dict[str, pl.Expr]:
+    """What a metric reads besides the truth and the prediction, by its name in `Scorer.further`."""
+    if metric.roles.argument == "interval":
+        raise MlevalError(
+            f"{metric.name} scores predicted intervals, which a learner does not give. To score "
+            'one of their ends, use "pinball" with `quantile=`.'
         )
-        options = Options()
-    else:
-        labels = pl.Series(classes.labels).cast(classes.columns[0].dtype)
-        frame = pl.DataFrame({role: labels.gather(codes) for role, codes in pair.items()})
-        names = {code: f"score {code}" for code in range(len(labels))}
-        options = Options(classes.positive, "macro" if classes.positive is None else "auto")
-    if not all_scores:
-        return frame, {}, options
-    columns = {
-        name: np.concatenate([one[:, code] for one in all_scores]) for code, name in names.items()
+    exprs = {
+        _inner(f"{metric.name} {role}"): source.column(column, role).expr
+        for role, column in metric.further_columns().items()
     }
-    return (
-        frame.with_columns(**columns),
-        {classes.labels[code]: name for code, name in names.items()},
-        options,
-    )
+    any_number = Column("", pl.lit(1.0), pl.Float64())
+    for expr in metric.roles.inputs(any_number, any_number, Options()).exprs():
+        exprs |= {name: source.column(name, metric.name).expr for name in expr.meta.root_names()}
+    return exprs
 
 
-def closeness_to_ideal(metric: Metric[Any], value: Any) -> float:
-    """Higher is better, whichever way the metric runs."""
-    return -np.inf if value is None else float(metric.goodness(value))
+def check_has_direction(metric: AnyMetric) -> None:
+    if metric.ideal is None:
+        raise MlevalError(
+            f"No value of {metric.name} is better than another, so it cannot rank models or "
+            "columns. Name another metric first."
+        )
 
 
-def corrected_t(scores: Array, test_share: float, confidence: float) -> tuple[Array, Array, Wald]:
-    """The mean and standard deviation of each row's defined scores, and the test of that mean.
+def known_mean(values: Array) -> Array:
+    """The mean of the values that are not NaN, along the last axis."""
+    known = ~np.isnan(values)
+    with np.errstate(all="ignore"):
+        return np.asarray(np.where(known, values, 0).sum(axis=-1) / known.sum(axis=-1))
 
-    Folds share training rows, so the variance gains `test_share`: test rows over training rows.
-    """
-    known = ~np.isnan(scores)
-    count = known.sum(axis=1)
-    mean = np.where(known, scores, 0).sum(axis=1) / count
-    squares = np.where(known, (scores - mean[:, None]) ** 2, 0).sum(axis=1)
-    std = np.sqrt(squares / np.where(count > 1, count - 1, np.nan))
-    std = np.where(std <= 1e-14 * np.abs(mean), 0, std)
-    return mean, std, wald(mean, std * np.sqrt(1 / count + test_share), confidence, count - 1)
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    problem: Problem
+    # For each of the problem's rows, the values of `further_exprs`.
+    further: Mapping[str, pl.Series]
+
+    def of(self, rows: Array, output: Output) -> "Scored":
+        return Scored(self, rows, output)
+
+    def check(self, metrics: Sequence[AnyMetric]) -> None:
+        """Refuse, before any training, a metric that cannot score this truth."""
+        y, count = self.problem.y, self.problem.class_count
+        guess = Output(np.broadcast_to(abs(y.mean()) or 1.0, len(y)))
+        if count:
+            guess = Output(y, np.broadcast_to(1 / count, (len(y), count)))
+        scored = self.of(np.arange(len(y)), guess)
+        for metric in metrics:
+            if (reason := scored.refusal(metric)) is not None:
+                raise MlevalError(f"{metric.name} cannot be computed: {reason}")
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """An output beside the truth of the problem's rows that it is for."""
+
+    scorer: Scorer
+    rows: Array
+    output: Output
+    # Each metric's checked columns, or why it has none.
+    _checked: dict[AnyMetric, tuple[Rows, pl.DataFrame] | str] = field(default_factory=dict)
+
+    def refusal(self, metric: AnyMetric) -> str | None:
+        """Why the metric cannot score this output, if it cannot."""
+        if metric not in self._checked:
+            try:
+                frame, inputs = self._inputs(metric)
+                frame = frame.select(inputs.exprs())
+                self._checked[metric] = Rows.checked(frame, _whole(frame), inputs), frame
+            except MlevalError as error:
+                self._checked[metric] = str(error)
+        found = self._checked[metric]
+        return found if isinstance(found, str) else None
+
+    def values(
+        self, metric: AnyMetric, sizes: Array | list[int], places: Array | None = None
+    ) -> Array:
+        """The metric in consecutive groups of all the rows, or of those at these places."""
+        if self.refusal(metric) is not None:
+            return np.full(len(sizes), np.nan)
+        whole, frame = self._of(metric)
+        frame = frame if places is None else frame[places]
+        with np.errstate(all="ignore"):
+            rows = Rows.checked(frame, Segments.of_sizes(sizes), whole.inputs, whole.found)
+            [rows] = metric.reduction.prepared_units([rows])
+            return metric.value(metric.reduction.summarise(rows))
+
+    def estimate(
+        self, metric: AnyMetric, size: int, clusters: Array | None, plan: Plan
+    ) -> Estimate:
+        """What `evaluate` makes of the first so many rows, as if one model had scored them."""
+        whole, frame = self._of(metric)
+        frame, inputs = frame.head(size), whole.inputs
+        if clusters is not None:
+            frame = frame.with_columns(cluster=clusters)
+            column = Column("cluster", pl.col("cluster"), frame.schema["cluster"])
+            inputs = inputs.with_fields(shared_fields(cluster=column))
+        return measure(metric, Rows.checked(frame, _whole(frame), inputs, whole.found), plan)
+
+    def unscored(self, metric: AnyMetric) -> int:
+        """How many rows lack a further column that the metric reads."""
+        return int(self._of(metric)[0].n_missing[0])
+
+    def _of(self, metric: AnyMetric) -> tuple[Rows, pl.DataFrame]:
+        self.refusal(metric)
+        found = self._checked[metric]
+        assert not isinstance(found, str)
+        return found
+
+    def _inputs(self, metric: AnyMetric) -> tuple[pl.DataFrame, Inputs]:
+        problem, classes, roles = self.scorer.problem, self.scorer.problem.classes, metric.roles
+        columns = {name: values.gather(self.rows) for name, values in self.scorer.further.items()}
+
+        def column(name: str, values: pl.Series, shown: str | None = None) -> Column:
+            columns[_inner(name)] = values
+            return Column(shown or name, named(_inner(name)), values.dtype)
+
+        # A user's own metric gets the user's own labels. For the others, Booleans are quickest.
+        as_flags = problem.class_count == 2 and roles.task == "classification"
+
+        def decoded(codes: Array) -> pl.Series:
+            if classes is None:
+                return pl.Series(codes)
+            if as_flags:
+                return pl.Series(codes == classes.labels.index(classes.require_positive()))
+            return as_labels(classes, codes)
+
+        truth = column("truth", decoded(problem.y[self.rows]), problem.formula.response.name)
+        prediction: Prediction
+        if classes is None or roles.argument != "score":
+            if self.output.predicted is None:
+                raise MlevalError("the model gives no predicted classes")
+            prediction = column("predicted", decoded(self.output.predicted))
+        else:
+            scores = self.output.scores
+            if scores is None or (roles.needs_probabilities and not self.output.are_probabilities):
+                lacking = "probabilities" if roles.needs_probabilities else "scores"
+                raise MlevalError(f"the model gives no {lacking}")
+            if classes.positive is not None and (len(classes.labels) == 2 or roles.task is None):
+                own = scores[:, classes.labels.index(classes.positive)]
+                prediction = column("score", pl.Series(own))
+            else:
+                prediction = {
+                    label: column(f"score_{label}", pl.Series(scores[:, code]))
+                    for code, label in enumerate(classes.labels)
+                }
+        options = Options()
+        if classes is not None and not as_flags:
+            options = Options(classes.positive, "macro" if classes.positive is None else "auto")
+        further = {
+            role: column(role, columns[_inner(f"{metric.name} {role}")])
+            for role in metric.further_columns()
+        }
+        inputs = metric.inputs_of(truth, prediction, options, further)
+        if problem.weight is not None:
+            weight = column("weight", pl.Series(problem.weight[self.rows]))
+            inputs = inputs.with_fields(shared_fields(weight=weight))
+        return pl.DataFrame(columns), inputs
+
+
+def _whole(frame: pl.DataFrame) -> Segments:
+    return Segments.of_sizes([len(frame)])

@@ -1,153 +1,185 @@
 """Training and testing fold by fold, with tuning inside each."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from itertools import groupby, product
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from polars_mleval.formula.transforms import learns_from_data
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.kernels.progress import progress
 from polars_mleval.kernels.segments import Array
-from polars_mleval.linear.factors import Factors
-from polars_mleval.metrics.definition import Metric
 from polars_mleval.splitting.schemes import Fold, Scheme
-from polars_mleval.validation.builtin import MomentLearner
-from polars_mleval.validation.learners import Learner, Output, Parameters, Problem, Trained
-from polars_mleval.validation.scoring import closeness_to_ideal, fold_scores
+from polars_mleval.validation.candidates import Candidate
+from polars_mleval.validation.jobs import side_by_side
+from polars_mleval.validation.learners import Output, Parameters, Problem, Tested, Trained
+from polars_mleval.validation.scoring import AnyMetric, Scorer, known_mean
 
 _INNER_FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Tested:
-    output: Output
-    parameters: Parameters
-    gives_probabilities: bool = True
+class Search:
+    """Each setting's mean score in the inner folds, or why it has none."""
+
+    scores: Array
+    failures: list[str | None]
+    chosen: int
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
-    name: str
-    learner: Learner
-    grid: Mapping[str, Sequence[Any]]
+class FoldResult:
+    output: Output
+    notes: tuple[str, ...] = ()
+    search: Search | None = None
+    # Kept only on request, as ten forests can fill the memory.
+    trained: Trained | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Failure:
+    """A model that fails in one fold has no scores, as it would gain by skipping a hard one."""
+
+    fold: Fold
+    error: Exception
+
+    @property
+    def reason(self) -> str:
+        repeat = f" of repeat {self.fold.repeat}" if self.fold.repeat else ""
+        return f"failed in fold {self.fold.label}{repeat}: {self.error}"
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One model's out-of-fold output, fold after fold."""
+
+    output: Output
+    notes: Sequence[str] = ()
+    searches: Sequence[Search] = ()
+    models: Sequence[Trained] = ()
+    failure: Failure | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
     """What all candidates share."""
 
-    problem: Problem
+    scorer: Scorer
     scheme: Scheme
+    folds: Sequence[Fold]
     # Tuning chooses by this metric.
-    metric: Metric[Any]
+    metric: AnyMetric
+    n_jobs: int | None
 
-    def _on(self, rows: Array) -> Problem:
-        return replace(self.problem, rows=self.problem.rows[rows])
+    @property
+    def problem(self) -> Problem:
+        return self.scorer.problem
 
-    def train(
-        self, candidate: Candidate, rows: Array, *, is_fold: bool
-    ) -> tuple[Trained, Parameters]:
-        parameters = self._tuned(candidate, rows) if candidate.grid else {}
-        return candidate.learner.train(
-            replace(self._on(rows), is_fold=is_fold), parameters
-        ), parameters
+    def run(self, candidate: Candidate, *, like: Run | None = None) -> Run:
+        """Test a candidate in each fold. With `like`, repeat that run and keep its models."""
+        results = [
+            None if tested is None else FoldResult(tested.output, trained=tested.trained)
+            for tested in self._sharing_work(candidate)
+        ]
+        waiting = [index for index, result in enumerate(results) if result is None]
+        failures: list[Failure] = []
 
-    def test(self, candidate: Candidate, fold: Fold) -> Tested:
-        with naming(candidate.name, fold), np.errstate(all="ignore"):
-            trained, parameters = self.train(candidate, fold.train, is_fold=True)
-            output = trained.output(self.problem.rows[fold.test])
-        return Tested(output, parameters, trained.gives_probabilities)
+        def until_a_failure() -> Iterator[int]:
+            for index in waiting:
+                if failures:
+                    return
+                yield index
 
-    def _tuned(self, candidate: Candidate, rows: Array) -> Parameters:
+        def test(index: int) -> FoldResult | Failure:
+            search = like.searches[index] if like is not None and like.searches else None
+            return self._test(candidate, self.folds[index], search, keep=like is not None)
+
+        if waiting:
+            suits = candidate.learner.suits_threads(candidate.settings, self.problem.task)
+            finished = side_by_side(test, until_a_failure(), self.n_jobs, suits_threads=suits)
+            with progress(len(waiting), "folds") as bar:
+                for place, result in enumerate(finished):
+                    if isinstance(result, Failure):
+                        failures.append(result)
+                    else:
+                        results[waiting[place]] = result
+                    bar.update()
+        if failures:
+            return Run(Output(None), failure=failures[0])
+        done = [result for result in results if result is not None]
+        return Run(
+            Output.joined([result.output for result in done]),
+            list(dict.fromkeys(note for result in done for note in result.notes)),
+            [result.search for result in done if result.search is not None],
+            [result.trained for result in done if like is not None and result.trained is not None],
+        )
+
+    def _test(
+        self, candidate: Candidate, fold: Fold, search: Search | None, *, keep: bool
+    ) -> FoldResult | Failure:
+        problem = self.problem.using(candidate.formula)
+        try:
+            with np.errstate(all="ignore"):
+                if search is None and candidate.is_tuned:
+                    search = self.search(candidate, fold.train)
+                training, parameters = problem[fold.train], chosen(candidate, search)
+                tested = candidate.learner.test(training, parameters, problem.rows[fold.test])
+        except Exception as error:
+            return Failure(fold, error)
+        trained = tested.trained
+        return FoldResult(tested.output, trained.notes, search, trained if keep else None)
+
+    def search(self, candidate: Candidate, rows: Array) -> Search:
+        """Score each setting in inner folds of these rows. One that fails cannot be chosen."""
+        problem, settings = self.problem.using(candidate.formula), candidate.settings
         folds = self.scheme.inner(rows, _INNER_FOLDS)
-        pairs = [
-            (replace(self._on(fold.train), is_fold=True), self._on(fold.test).rows)
-            for fold in folds
-        ]
-        points = [
-            dict(zip(candidate.grid, point, strict=True))
-            for point in product(*candidate.grid.values())
-        ]
-        merits = []
-        for point in points:
-            models = [candidate.learner.train(problem, point) for problem, _ in pairs]
-            outputs = [model.output(test) for model, (_, test) in zip(models, pairs, strict=True)]
-            scores = fold_scores(
-                self.problem, folds, outputs, [self.metric], models[0].gives_probabilities
-            )
-            merits.append(closeness_to_ideal(self.metric, scores[self.metric.name].mean()))
-        if max(merits) == -np.inf:
+        values = np.full((len(settings), len(folds)), np.nan)
+        failures: list[str | None] = [None] * len(settings)
+        for place, fold in enumerate(folds):
+            training, test = problem[fold.train], problem.rows[fold.test]
+            for index, parameters in enumerate(settings):
+                if failures[index] is not None:
+                    continue
+                try:
+                    output = candidate.learner.test(training, parameters, test).output
+                except Exception as error:
+                    failures[index], values[index] = str(error), np.nan
+                    continue
+                scored = self.scorer.of(fold.test, output)
+                values[index, place] = scored.values(self.metric, [len(test)])[0]
+                if (reason := scored.refusal(self.metric)) is not None:
+                    failures[index], values[index] = f"no {self.metric.name}: {reason}", np.nan
+        scores = known_mean(values)
+        if None not in failures:
+            raise MlevalError(failures[0])
+        if np.isnan(scores).all():
             raise MlevalError(
-                f"{self.metric.name} is undefined in every inner fold, so it cannot choose."
+                f"{self.metric.name} is undefined in every inner fold, so it cannot choose. "
+                "Put another metric first, or use `stratify=`."
             )
-        return points[int(np.argmax(merits))]
+        return Search(scores, failures, int(np.nanargmax(self.metric.goodness(scores))))
 
-    def run(
-        self, candidates: Sequence[Candidate], folds: Sequence[Fold], n_jobs: int
-    ) -> list[list[Tested]]:
-        """For each candidate, its result in each fold."""
-        stateless = not any(map(learns_from_data, self.problem.formula.predictors))
-        merging = [
-            one for one in candidates
-            if isinstance(one.learner, MomentLearner) and stateless and folds[0].chosen is None
-        ]  # fmt: skip
-        results = {one: list(self._from_moments(one, folds)) for one in merging}
-        jobs = [(one, fold) for one in candidates if one not in results for fold in folds]
-        # Threads, unless the user's `joblib.parallel_config` names a backend: a fork would hang.
-        parallel = Parallel(n_jobs, prefer="threads", return_as="generator")
-        with progress(len(jobs), "fits") as bar:
-            finished = parallel(delayed(self.test)(*job) for job in jobs) if jobs else []
-            for (candidate, _), tested in zip(jobs, finished, strict=True):
-                results.setdefault(candidate, []).append(tested)
-                bar.update()
-        return [results[one] for one in candidates]
-
-    def _from_moments(self, candidate: Candidate, folds: Sequence[Fold]) -> Iterator[Tested]:
-        """Each fold's fit from the other folds' factors, so that the rows are reduced once."""
-        learner = candidate.learner
-        assert isinstance(learner, MomentLearner)
-        for _, repeat in groupby(folds, lambda fold: fold.repeat):
+    def _sharing_work(self, candidate: Candidate) -> list[Tested | None]:
+        """The folds that the learner can do together, where the coding is the same in each."""
+        problem = self.problem.using(candidate.formula)
+        learns = any(map(learns_from_data, candidate.formula.predictors))
+        if learns or problem.incomplete_columns or self.folds[0].chosen is not None:
+            return [None] * len(self.folds)
+        tested: list[Tested | None] = []
+        for _, repeat in groupby(self.folds, lambda fold: fold.repeat):
             own = list(repeat)
-            among = own[0].among
-            parts = np.empty(len(self.problem.rows), np.int64)
+            among, parts = own[0].among, np.empty(len(problem), np.int64)
             for index, fold in enumerate(own):
                 parts[fold.test] = index
-            problem = self.problem if len(among) == len(parts) else self._on(among)
-            data, cells = learner.factors(problem, parts[among], len(own))
-            [batch], width = data.held or (), len(cells.r) // len(own)
-            others = _all_but_each(
-                [cells[start : start + width] for start in range(0, len(cells.r), width)]
-            )
-            bounds = np.cumsum([0, *(len(fold.test) for fold in own)])
-            for fold, factors, start, stop in zip(own, others, bounds, bounds[1:], strict=False):
-                with naming(candidate.name, fold):
-                    rule = learner.rule(data.design, factors)
-                    output = rule([values[start:stop] for values in batch.values], stop - start)
-                # The batch holds a fold's rows class by class.
-                back = np.argsort(batch.frame["place"][start:stop].to_numpy(), kind="stable")
-                yield Tested(Output(*(None if one is None else one[back] for one in output)), {})  # type: ignore[arg-type]
+            whole = problem if len(among) == len(problem) else problem[among]
+            try:
+                tested += candidate.learner.all_folds(whole, parts[among], len(own))
+            except MlevalError:
+                # The first fold meets the same error, and is then named.
+                return [None] * len(self.folds)
+        return tested
 
 
-def _all_but_each(parts: list[Factors]) -> list[Factors]:
-    """By merging and never by subtracting, so that nothing of a fold is left in its own fit."""
-    before, after = [Factors.empty(*parts[0].shift.shape)], [Factors.empty(*parts[0].shift.shape)]
-    for first, last in zip(parts[:-1], parts[:0:-1], strict=True):
-        before.append(Factors.merged([before[-1], first]))
-        after.append(Factors.merged([after[-1], last]))
-    return [Factors.merged(pair) for pair in zip(before, after[::-1], strict=True)]
-
-
-@contextmanager
-def naming(model: str, fold: Fold | None = None) -> Iterator[None]:
-    """Say which model and fold a failure belongs to."""
-    try:
-        yield
-    except Exception as error:
-        where = "" if fold is None else f" in fold {fold.label}"
-        where += f" of repeat {fold.repeat}" if fold is not None and fold.repeat else ""
-        raise MlevalError(f"The model {model!r} failed{where}: {error}") from error
+def chosen(candidate: Candidate, search: Search | None) -> Parameters:
+    return {} if search is None else candidate.settings[search.chosen]

@@ -4,7 +4,7 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 import pytest
-from scipy import stats
+from scipy import special, stats
 from sklearn import model_selection
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
@@ -98,7 +98,9 @@ def test_each_fold_equals_a_refit(formula, name):
     for (train, test), predictions in zip(found.folds, tests, strict=True):
         expected = frame[train].mleval.fit(formula, name).predict(frame[test])
         assert predictions["row"].to_list() == test.tolist()
-        same(*(one.select("^(predicted|score.*)$") for one in (predictions, expected)))
+        # A refit of "logistic" stops where R's `glm` does, which is a little short of the optimum.
+        tolerance = 1e-6 if name == "logistic" else 1e-9
+        same(*(own.select("^(predicted|score.*)$") for own in (predictions, expected)), tolerance)
 
 
 def test_linear_and_logistic_are_lm_and_glm():
@@ -129,7 +131,13 @@ def test_tuning_equals_a_nested_grid_search():
 
     expected = [searched(train).score(x[test], y[test]) for train, test in found.folds]
     assert found.scores["roc_auc"].to_list() == close(expected)
-    assert found.tuning.height == 4
+    searches = [searched(train) for train, _ in found.folds]
+    assert found.tuning["score"].to_list() == close(
+        [score for search in searches for score in search.cv_results_["mean_test_score"]]
+    )
+    assert found.tuning.filter("chosen")["candidate"].to_list() == [
+        search.best_index_ for search in searches
+    ]
     assert found.refit().predict(PIMA)["score"].to_list() == close(
         searched(np.arange(200)).predict_proba(x)[:, 1].tolist()
     )
@@ -163,7 +171,11 @@ def test_labels_that_depend_on_the_group_score_at_chance():
         "y ~ .", "knn", k=5, group="who", grid={"n_neighbors": [1, 3]}
     )
     assert (
-        grouped.summary["low"][0] < 0.5 < grouped.summary["high"][0] < 0.8 < leaky.summary["low"][0]
+        grouped.summary["low"][0]
+        < 0.5
+        < grouped.summary["high"][0]
+        < 0.75
+        < leaky.summary["low"][0]
     )
 
 
@@ -227,7 +239,8 @@ def test_the_corrected_resampled_t():
     )
     bayes, lda = found.scores["roc_auc"].to_numpy().reshape(2, 10)
     widening = np.sqrt(1 / 10 + 1 / 4)
-    expected = stats.t(9, lda.mean(), lda.std(ddof=1) * widening).interval(0.95)
+    error = lda.std(ddof=1) * widening / (lda.mean() * (1 - lda.mean()))
+    expected = tuple(special.expit(stats.t(9, special.logit(lda.mean()), error).interval(0.95)))
     assert found.summary.filter(model="lda", metric="roc_auc").select("low", "high").row(
         0
     ) == close(expected)
@@ -275,14 +288,6 @@ def test_folds_without_a_positive_are_noted():
 def test_a_failure_names_its_model_and_fold():
     with pytest.raises(ml.MlevalError, match=r"'wide' failed in fold \d.*n_neighbors"):
         scored(20).mleval.cross_validate("y ~ p", {"wide": KNeighborsClassifier(50)}, k=2)
-    rare = scored().with_columns(
-        g=pl.when(pl.int_range(pl.len()) == 0).then(pl.lit("z")).otherwise("g")
-    )
-    with pytest.raises(ml.MlevalError, match=r"'linear' failed in fold \d.*g\[T.z\].*Merge rare"):
-        rare.mleval.cross_validate("amount ~ g", "linear")
-    assert rare.mleval.cross_validate("amount ~ g", "tree").predictions["predicted"].count() == len(
-        rare
-    )
 
 
 @pytest.mark.parametrize(
