@@ -20,7 +20,7 @@ from polars_mleval.inputs.errors import MlevalError, shown
 from polars_mleval.inputs.labels import check_spelling, declared_labels
 from polars_mleval.inputs.numbers import is_text
 from polars_mleval.kernels.segments import Array
-from polars_mleval.validation.learners import Problem
+from polars_mleval.validation.learners import Problem, values_of
 
 Converter: TypeAlias = Callable[[pl.DataFrame], Any]
 Form: TypeAlias = Callable[[Problem], Converter]
@@ -59,7 +59,7 @@ def pandas_table(problem: Problem) -> Converter:
         return values.to_list() if values.dtype.is_nested() else values.to_numpy()
 
     table = polars_table(problem)
-    return lambda rows: pd.DataFrame({values.name: column(values) for values in table(rows)})
+    return lambda rows: pd.DataFrame({own.name: column(own.alias("")) for own in table(rows)})
 
 
 def records(problem: Problem) -> Converter:
@@ -89,7 +89,9 @@ def documents(problem: Problem) -> Converter:
             "too, put it in a ColumnTransformer."
         )
     table = polars_table(problem)
-    return lambda rows: pd.Series(table(rows).to_series().cast(pl.String).fill_null("").to_numpy())
+    return lambda rows: pd.Series(
+        table(rows).to_series().alias("").cast(pl.String).fill_null("").to_numpy()
+    )
 
 
 def indicator_matrix(problem: Problem) -> Converter:
@@ -159,7 +161,7 @@ def encoded(design: Design, rows: pl.DataFrame) -> list[Array]:
     }
     computed = rows.select(**exprs).to_dict() if exprs else {}
     for place, predictor in enumerate(design.predictors):
-        column = computed.get(str(place), rows[predictor.transform.variable.columns[0]])
+        column = computed.get(str(place), values_of(rows, predictor.transform.variable.columns[0]))
         if predictor.levels is None and not column.dtype.is_nested():
             column = column if column.dtype == pl.Float64 else column.cast(pl.Float64)
         own = predictor.encode(column, strict=False)
@@ -195,7 +197,7 @@ def _design(problem: Problem) -> Design:
             known = rows.lazy().select(map(named, variable.columns)).drop_nulls()
             predictor = Predictor(Transform.learn(variable, known, schema))
         if predictor.is_categorical and predictor.transform.dtype != pl.Boolean:
-            seen = rows.select(predictor.expr(schema)).to_series()
+            seen = rows.select(seen=predictor.expr(schema)).to_series()
             predictor = predictor.with_levels(seen, len(rows))
         places[variable] = len(predictors)
         predictors.append(predictor)

@@ -12,7 +12,7 @@ from polars_mleval.kernels.progress import progress
 from polars_mleval.kernels.segments import Array
 from polars_mleval.validation.candidates import Candidate
 from polars_mleval.validation.jobs import side_by_side
-from polars_mleval.validation.learners import Output
+from polars_mleval.validation.learners import Output, values_of
 from polars_mleval.validation.model import naming
 from polars_mleval.validation.resampling import Measured, Resampling
 from polars_mleval.validation.results import Results, frame_of
@@ -124,7 +124,7 @@ class _Shuffler:
         )
 
     def loss(self, feature: str) -> Measured:
-        column, shuffles = self._rows[feature], []
+        column, shuffles = values_of(self._rows, feature), []
         for first in range(0, self.repeats, self._copies):
             by_fold = []
             for model, stack, donors in zip(
@@ -132,7 +132,7 @@ class _Shuffler:
             ):
                 lent = column.gather(donors[first : first + self._copies].ravel())
                 with np.errstate(all="ignore"):
-                    output = model.predict(stack.with_columns(lent))
+                    output = model.predict(stack.with_columns(lent.alias(feature)))
                 size = donors.shape[1]
                 by_fold.append([output[at : at + size] for at in range(0, len(stack), size)])
             shuffles += [self._goodness(Output.joined(own)) for own in zip(*by_fold, strict=True)]

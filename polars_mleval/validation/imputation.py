@@ -8,7 +8,7 @@ import polars as pl
 from polars_mleval.formula.variables import Variable
 from polars_mleval.inputs.columns import named
 from polars_mleval.inputs.numbers import is_text
-from polars_mleval.validation.learners import Problem, Trained
+from polars_mleval.validation.learners import Problem, Trained, values_of
 
 MISSING_LEVEL = "(missing)"
 
@@ -30,7 +30,7 @@ class Imputer:
             for name in variable.columns
         }
         fills = {
-            name: _stand_in(rows[name], is_category=name in categories)
+            name: _stand_in(values_of(rows, name), is_category=name in categories)
             for name in formula.predictor_columns
             if name in problem.nullable
         }
@@ -45,7 +45,7 @@ class Imputer:
 
     def filled(self, rows: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
         """The rows with no null in these columns."""
-        columns = [_filled(rows[name], self.fills[name]) for name in names]
+        columns = [_filled(values_of(rows, name), self.fills[name]).alias(name) for name in names]
         return rows.with_columns(columns) if columns else rows
 
     def completed(self, rows: pl.DataFrame) -> pl.DataFrame:

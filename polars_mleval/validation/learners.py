@@ -165,6 +165,11 @@ class Learner(ABC):
         return True
 
 
+def values_of(rows: pl.DataFrame, name: str) -> pl.Series:
+    """A column without its name, which the methods of a Series might take for a pattern."""
+    return rows.get_column(name).alias("")
+
+
 def unused_name(taken: Sequence[str]) -> str:
     return "_" * (max(map(len, taken), default=0) + 1)
 

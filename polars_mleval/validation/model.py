@@ -116,7 +116,7 @@ class Model(Summary):
 
         def compute(rows: pl.DataFrame) -> pl.DataFrame:
             for column in rows:
-                verify_finite(column.name, column)
+                verify_finite(column.name, column.alias(""))
             known = rows.drop_nulls() if drops else rows
             if known.is_empty():
                 return pl.DataFrame(schema=outputs).clear(len(rows))

@@ -10,7 +10,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from statsmodels.api import GLM, families
 
 import polars_mleval as ml
@@ -121,3 +121,17 @@ def test_separation_in_a_fold_is_scored_with_shrinkage():
     y, x = train["y"].to_numpy(), train.select(one=1.0, x="x").to_numpy()
     expected = GLM((11 * y + 2 * y.mean()) / 13, x, families.Binomial()).fit().predict([1, 5])
     assert found.predictions.filter(row=5)["score"].to_list() == close(expected.tolist(), 1e-6)
+
+
+@pytest.mark.parametrize(
+    "model",
+    ["lda", "tree", make_pipeline(FunctionTransformer(), LogisticRegression())],
+    ids=["lda", "tree", "pipeline"],
+)
+def test_any_column_name_works(model):
+    plain = FRAME.select("y", "gappy", "kind", "p")
+    odd = plain.rename({"gappy": "^x$", "kind": "*", "p": "^x$ is missing"})
+    found, expected = (own.mleval.cross_validate("y ~ .", model, k=2) for own in (odd, plain))
+    same(found.scores, expected.scores)
+    same(*(own.importance(repeats=1).drop("feature") for own in (found, expected)))
+    assert found.refit().predict(odd)["score"].equals(expected.refit().predict(plain)["score"])
