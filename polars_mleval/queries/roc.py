@@ -6,6 +6,8 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from polars_mleval.docstrings import with_shared_parameters
+from polars_mleval.inputs import roles
 from polars_mleval.inputs.columns import IntoColumn, IntoColumns
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import Inputs, IntoScores
@@ -35,6 +37,7 @@ _THRESHOLDS_ON_PARTITIONS = 1000
 _BLOCK = 1 << 17
 
 
+@with_shared_parameters
 def roc(
     frame: FrameT,
     truth: IntoColumn,
@@ -47,19 +50,41 @@ def roc(
     weight: IntoColumn | None = None,
     count: IntoColumn | None = None,
 ) -> FrameT:
-    """What each threshold would do: the origin, then one row a distinct score, from the highest.
+    """Show what each threshold would do, for ROC and precision-recall curves.
 
-    A row counts as positive where `score >= threshold`. `midpoints=True` gives pROC's thresholds,
-    halfway to the next score. `thresholds` keeps at most that many scores a group, spread along
-    the curve, with their counts exact; on partitions it is 1,000 unless given. A mapping from
-    class to column without `positive` gives a curve for each class, named in a `class` column.
+    A row counts as positive where `score >= threshold`.
 
+    Parameters
+    ----------
+    score : str, Expr or a mapping from class to column
+        Any number that is higher for rows more likely to be positive. A mapping without `positive`
+        gives a curve for each class against the rest.
+    midpoints : bool, default False
+        Put each threshold halfway to the next lower score, as R's pROC does.
+    thresholds : int, optional
+        Keep at most this many scores per group, spread along the curve. Their counts stay exact.
+        By default every score is kept, or 1,000 of them on partitions.
+    frame, truth, by, positive, weight, count
+        Shared; see `help(ml)`.
+
+    Returns
+    -------
+    DataFrame or LazyFrame
+        A first row that flags nothing, and then one row per distinct score, from the highest:
+        `threshold`, `sensitivity`, `specificity`, `precision`, the counts `tp`, `fp`, `fn` and
+        `tn`, `alert_rate` (the share of rows flagged) and `lift` (precision divided by
+        prevalence). Curves for several classes also have `class`.
+
+    Examples
+    --------
     >>> curve = ml.datasets.pima_predictions().mleval.roc("observed", "probability", positive="pos")
     >>> curve.filter(pl.col("specificity") >= 0.6).height
     45
     """
     source = Source(frame, by)
-    inputs = source.inputs("scores", truth, score, Options(positive), weight=weight, count=count)
+    inputs = source.inputs(
+        roles.SCORES, truth, score, Options(positive), weight=weight, count=count
+    )
     if thresholds is not None:
         check_integer("thresholds", thresholds, 2)
     each_class = isinstance(score, Mapping) and positive is None
@@ -79,7 +104,10 @@ def roc(
 
     if isinstance(source.frame, Partitions):
         if midpoints:
-            raise MlevalError("Partitions give thresholds at chosen scores, so no `midpoints`.")
+            raise MlevalError(
+                "Partitions keep only some of the scores, so the midpoints between them are not "
+                "known. Leave out `midpoints`."
+            )
 
         def of_cells(cells: pl.DataFrame, groups: Segments) -> Result:
             inputs.verify(cells, witnesses=True)
@@ -100,8 +128,8 @@ def curve_points(
     rows: Rows, midpoints: bool, most: int | None = None
 ) -> tuple[dict[str, Array], Segments]:
     """The threshold and the counts at each point of every group's curve, origin first."""
-    one = curve(*binary_problem(rows), rows.groups, None if rows.is_plain else rows.mass)
-    steps, scores, tp, fp = one.steps, one.scores, one.tp, one.fp
+    swept = curve(*binary_problem(rows), rows.groups, None if rows.is_plain else rows.mass)
+    steps, scores, tp, fp = swept.steps, swept.scores, swept.tp, swept.fp
     # Nothing lies above an infinite score, so no threshold gives that curve's origin.
     origins = np.where(steps.max(scores) == np.inf, np.nan, np.inf)
     if midpoints:

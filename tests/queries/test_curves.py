@@ -16,7 +16,7 @@ POOR = {"positive": "Poor"}
 @pytest.mark.parametrize("score", R["ranking"])
 def test_agrees_with_proc(score):
     frame, expected = r_data("asah"), R["ranking"][score]
-    row = one(frame.mleval.auc("outcome", score, confidence=0.9, **POOR))
+    row = one(frame.mleval.auc("outcome", score, confidence=0.9, method="delong", **POOR))
     found = [row[name] for name in ("auc", "auc_se", "auc_low", "auc_high")]
     assert found == close([expected["auc"], expected["auc_se"], *expected["interval"]])
     curve = frame.mleval.roc("outcome", score, midpoints=True, **POOR)[1:-1]
@@ -65,7 +65,7 @@ def test_a_curve_by_hand():
 def test_no_interval_of_zero_width():
     frame = pl.DataFrame({"y": [1, 0, 0, 0, 0, 0], "s": [6, 5, 4, 3, 2, 1]})
     for rows in (frame, pl.concat([frame] * 9)):
-        row = one(rows.mleval.auc("y", "s"))
+        row = one(rows.mleval.auc("y", "s", method="delong"))
         assert (row["auc"], row["auc_low"], row["auc_high"]) == (1, None, None)
         assert "no interval" in row["note"]
 
@@ -88,7 +88,7 @@ GOALS = [
 ]
 
 
-@pytest.mark.parametrize(("options", "allowed", "goal"), GOALS, ids=lambda one: str(one)[:25])
+@pytest.mark.parametrize(("options", "allowed", "goal"), GOALS, ids=lambda case: str(case)[:25])
 @given(
     seed=st.integers(0, 999),
     midpoints=st.booleans(),
