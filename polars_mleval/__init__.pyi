@@ -44,7 +44,11 @@ from .queries.calibration import calibration as calibration
 from .queries.compare import compare as compare
 from .queries.confusion import confusion as confusion
 from .queries.confusion_matrix import confusion_matrix as confusion_matrix
+from .queries.confusion import confusion_matrix as confusion_matrix
+from .queries.decision_curve import decision_curve as decision_curve
 from .queries.evaluate import evaluate as evaluate
+from .queries.gains import gains as gains
+from .queries.leaderboard import leaderboard as leaderboard
 from .queries.regression import regression as regression
 from .queries.roc import roc as roc
 from .queries.threshold import best_threshold as best_threshold
