@@ -105,5 +105,13 @@ def adjusted(p_values: Array, method: Adjustment = "holm") -> Array:
 
     result, known = np.array(p_values, dtype=float), ~np.isnan(p_values)
     if method != "none" and known.sum() > 1:
-        result[known] = multipletests(result[known], method=method)[1]
+        own = result[known]
+        result[known] = _holm(own) if method == "holm" else multipletests(own, method=method)[1]
     return result
+
+
+def _holm(p_values: Array) -> Array:
+    """statsmodels' version collects garbage each time, which takes longer than most queries."""
+    order, result = np.argsort(p_values), np.empty(len(p_values))
+    result[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(result, 1)
