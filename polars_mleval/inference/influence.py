@@ -30,6 +30,8 @@ class Influence:
     # What theory gives for independent rows: the variance, and how far noise inflates the estimate.
     nominal_variance: Array | float = np.nan
     bias: Array | float = 0.0
+    # How many values were fitted to get the estimate. Each takes up a unit's worth of variation.
+    fitted: int = 1
 
     def plus(self, other: "Influence", sign: int) -> "Influence":
         """The influence on the sum or the difference of two estimates from the same rows."""
@@ -38,7 +40,7 @@ class Influence:
             for ours, theirs in zip(self.strata, other.strata, strict=True)
         ]
         values = self.values + other.values if sign > 0 else self.values - other.values
-        return Influence(values, strata, np.fmax(self.step, other.step))
+        return replace(self, values=values, strata=strata, step=np.fmax(self.step, other.step))
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,6 +159,9 @@ class Units:
             spread = self._of_rows(influence, shares, sums)
         else:
             spread, shares = self._of_keyed(influence)
+        if influence.fitted > 1:
+            again = np.max([own.inflation for own in shares], axis=0) ** (influence.fitted - 1)
+            spread = replace(spread, variance=spread.variance * again)
         plain = [own.squares * count < 1 + 1e-9 for own, count in zip(shares, counts, strict=True)]
         return replace(
             spread,

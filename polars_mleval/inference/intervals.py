@@ -120,7 +120,7 @@ def _step(spread: Spread) -> Array:
     return np.asarray(spread.step * rows_per_unit**_CLUSTER_POWER)
 
 
-_CLUSTER_POWER = 0.25
+_CLUSTER_POWER = 0.4
 
 
 @dataclass(frozen=True)

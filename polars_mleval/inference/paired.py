@@ -22,9 +22,15 @@ class Tested(NamedTuple):
 class PairedTest:
     """Student's t on the difference of the units' influences. For a mean, the paired t test."""
 
+    # How many more rows to allow for on which the models differ as much as they can.
+    prior: float = 1.0
+    # Whether few dominant units lower the degrees of freedom, as in `Student`.
+    allows_for_tails: bool = False
+
     def test(self, difference: Array, spread: Spread, confidence: float) -> Tested:
-        error = np.sqrt(spread.variance + spread.step**2)
-        return Tested(*wald(difference, error, confidence, spread.df)[1:], "paired t")
+        error = np.sqrt(spread.variance + self.prior * spread.step**2)
+        df = spread.tail_df if self.allows_for_tails else spread.df
+        return Tested(*wald(difference, error, confidence, df)[1:], "paired t")
 
 
 def _where_plain(spread: Spread, classical: Tested, general: Tested) -> Tested:

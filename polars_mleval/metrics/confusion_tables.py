@@ -204,7 +204,13 @@ class Slopes(NamedTuple):
             for own, other in (extremes, extremes[::-1])
         ]
         step = slots.max(np.maximum(*changes) * typical_weights(tables, rows))
-        return Influence(values, [stratum], step)
+        return Influence(values, class_strata(tables) if stratum is None else [stratum], step)
+
+
+def class_strata(tables: Tables) -> list[Array | None]:
+    """With two classes, a metric of the whole table rests on the rarer one."""
+    truth = tables.cells.truth
+    return [truth == 1, truth == 0] if len(tables.cells.classes.labels) == 2 else [None]
 
 
 def typical_weights(tables: Tables, rows: Rows) -> Array:
