@@ -32,7 +32,7 @@ def _cosines(rows: Array) -> Array:
     length = rows.shape[1]
     lag_one = (rows[:, 1:] * rows[:, :-1]).sum(axis=1) / (rows * rows).sum(axis=1)
     lag_one = np.clip(np.nan_to_num(lag_one), 1e-6, 1)
-    # An AR(1) series' spectrum is then within about 5% of its value at 0, on average.
-    flat = 0.12 * length * (1 - lag_one) / np.sqrt(lag_one)
+    # An AR(1) series' spectrum is then within about 3% of its value at 0, on average.
+    flat = 0.09 * length * (1 - lag_one) / np.sqrt(lag_one)
     count = np.minimum(flat, 0.4 * length ** (2 / 3)).round().astype(np.int64)
     return np.asarray(np.clip(count, _FEWEST_COSINES, length - 1))

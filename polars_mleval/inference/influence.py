@@ -30,8 +30,8 @@ class Influence:
     # What theory gives for independent rows: the variance, and how far noise inflates the estimate.
     nominal_variance: Array | float = np.nan
     bias: Array | float = 0.0
-    # How many values were fitted to get the estimate. Each takes up a unit's worth of variation.
-    fitted: int = 1
+    # For a fitted coefficient, each row's part in its information, per unit of mass.
+    leverage: Array | None = None
 
     def plus(self, other: "Influence", sign: int) -> "Influence":
         """The influence on the sum or the difference of two estimates from the same rows."""
@@ -159,9 +159,6 @@ class Units:
             spread = self._of_rows(influence, shares, sums)
         else:
             spread, shares = self._of_keyed(influence)
-        if influence.fitted > 1:
-            again = np.max([own.inflation for own in shares], axis=0) ** (influence.fitted - 1)
-            spread = replace(spread, variance=spread.variance * again)
         plain = [own.squares * count < 1 + 1e-9 for own, count in zip(shares, counts, strict=True)]
         return replace(
             spread,
@@ -219,13 +216,13 @@ class Units:
         contributions = self._contributions(influence)
         if self._times is None:
             assert self._clusters is not None
-            return self._over(self._clusters, contributions, influence.strata, _sum_of_squares)
+            return self._over(self._clusters, contributions, influence, _sum_of_squares)
         in_time, shares = self._over(
-            self._times, contributions, influence.strata, long_run_variance
+            self._times, contributions, influence, long_run_variance
         )
         if self._clusters is None:
             return in_time, shares
-        clustered, _ = self._over(self._clusters, contributions, influence.strata, _sum_of_squares)
+        clustered, _ = self._over(self._clusters, contributions, influence, _sum_of_squares)
         # Both count each cluster's rows of one time, so take those off once.
         pairs = self._clusters.of_row * len(self._times.keys) + self._times.of_row
         both = _Keyed.of(self.rows.groups, dense(pairs)[0])
@@ -240,12 +237,13 @@ class Units:
         self,
         keyed: _Keyed,
         contributions: Array,
-        strata: Sequence[Array | None],
+        influence: Influence,
         variance_of: Callable[[Array, Segments], tuple[Array, Array]],
     ) -> tuple[Spread, list[_Shares]]:
         groups, totals, mass = keyed.groups, keyed.totals(contributions), self.rows.mass
         shares, inflation = [], np.zeros(len(totals))
-        for stratum in strata:
+        informative = [] if influence.leverage is None else [influence.leverage]
+        for stratum in [*influence.strata, *informative]:
             share = keyed.totals(mass if stratum is None else mass * stratum)
             share /= groups.spread(groups.sum(share))
             shares.append(_Shares(groups.dot(share, share), groups.dot(share * share, share)))
@@ -256,7 +254,7 @@ class Units:
         sums = np.array([groups.dot(*pair) for pair in _factors(totals, squares)])
         spread = _spread(variance, shares, sums, groups.sizes)
         lowered = {name: np.minimum(getattr(spread, name), df) for name in ("df", "tail_df")}
-        return replace(spread, **lowered), shares
+        return replace(spread, **lowered), shares[: len(influence.strata)]
 
 
 def _factors(values: Array, squares: Array) -> list[tuple[Array, Array]]:

@@ -23,7 +23,7 @@ class PairedTest:
     """Student's t on the difference of the units' influences. For a mean, the paired t test."""
 
     # How many more rows to allow for on which the models differ as much as they can.
-    prior: float = 1.0
+    prior: float = 0.5
     # Whether few dominant units lower the degrees of freedom, as in `Student`.
     allows_for_tails: bool = False
 
@@ -58,10 +58,8 @@ class McNemar(PairedTest):
 
 
 class DeLong(PairedTest):
-    """For AUCs, as in pROC, where each class has enough plain rows for a z test."""
-
-    _ENOUGH_ROWS = 25
+    """For AUCs. With plain rows it is a z test, as in pROC."""
 
     def test(self, difference: Array, spread: Spread, confidence: float) -> Tested:
-        df = np.where(spread.is_plain & (spread.rows >= self._ENOUGH_ROWS), np.inf, spread.df)
+        df = np.where(spread.is_plain, np.inf, spread.df)
         return Tested(*wald(difference, spread.std_error, confidence, df)[1:], "DeLong")
