@@ -121,7 +121,9 @@ def _two_classes(design, noise):
 
 def _many_classes(design, noise):
     """Classes on a line, which models confuse with their neighbours."""
-    shares = [0.5, 0.3, 0.17, 0.03] if design.classes == 4 else [1 / design.classes] * design.classes
+    shares = (
+        [0.5, 0.3, 0.17, 0.03] if design.classes == 4 else [1 / design.classes] * design.classes
+    )
     y, common, columns = np.searchsorted(ndtri(np.cumsum(shares[:-1])), noise()), noise(), {}
     for model in "ab":
         seen = y + (common + noise()) / np.sqrt(2) / (1.2 * design.separation)
@@ -197,17 +199,24 @@ def run(name, trials):
         true = _true_value(metric, _population_of(design))
         covers = (found["low"] <= true) & (true <= found["high"])
         subject = f"`{metric.name}`"
-        if design.heavy_tails:
-            yield Rate.of(subject, "coverage", covers, 0)
-            is_marked = found["note"].str.contains("doubtful").fill_null(False)
-            yield Rate.of(f"{subject}, or marked doubtful", "coverage", covers | is_marked, floor)
-        else:
-            yield Rate.of(subject, "coverage", covers, floor)
+        yield from _rates(subject, "coverage", covers, found["note"], floor)
         models = {"a": first, "b": second}
         tested = frame.mleval.compare(truth, models, metric=metric, adjust="none", **options)
-        yield Rate.of(f"`compare`, {subject}", "size", tested["p_value"] < 0.05, ceiling)
+        rejects = tested["p_value"] < 0.05
+        yield from _rates(f"`compare`, {subject}", "size", rejects, tested["note"], ceiling)
     if design.classes == 2 and "time" not in options and not design.heavy_tails:
         yield from _tests_of_a_table(frame, design, options, ceiling)
+
+
+def _rates(subject, kind, outcomes, notes, limit):
+    """Where a rate misses its limit, the rows that say they are doubtful may make up for it."""
+    rate = Rate.of(subject, kind, outcomes, limit)
+    is_marked = notes.str.contains("doubtful").fill_null(False)
+    if rate.shortfall <= 0 or not is_marked.any():
+        return [rate]
+    excused = outcomes | is_marked if kind == "coverage" else outcomes & ~is_marked
+    subject = f"{subject}, counting the {100 * is_marked.mean():.0f}% marked doubtful as right"
+    return [rate, Rate.of(subject, kind, excused, limit)]
 
 
 def _tests_of_a_table(frame, design, options, ceiling):

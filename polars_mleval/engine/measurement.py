@@ -11,7 +11,7 @@ from polars_mleval.engine.metric import Metric
 from polars_mleval.engine.notes import Note
 from polars_mleval.inference import bootstrap
 from polars_mleval.inference.influence import Influence, Spread, Units
-from polars_mleval.inference.intervals import Bounds, IntervalMethod, Student
+from polars_mleval.inference.intervals import Bounds, Doubts, IntervalMethod, Student
 from polars_mleval.inference.paired import PairedTest, Tested
 from polars_mleval.inference.resampling import Plan
 from polars_mleval.inputs.errors import MlevalError
@@ -19,7 +19,6 @@ from polars_mleval.inputs.rows import Rows
 from polars_mleval.kernels.segments import Array
 
 _TOO_ALIKE = "the models do not differ enough from row to row, or the rows are too few"
-_LONG_TAIL = "a few extreme rows carry much of the estimate, and worse ones may be unseen"
 
 
 class Contrast(NamedTuple):
@@ -85,12 +84,16 @@ class Estimate:
         return [
             Note("no_interval", lacking & ~too_large, name, self.metric.no_interval),
             Note("too_large", lacking & too_large, "interval"),
-            Note("doubtful", has_interval & self.method.is_doubtful(self.spread), name, _LONG_TAIL),
+            *_doubts(self.method.doubts(self.spread), has_interval, name),
         ]
 
     @property
     def notes(self) -> list[Note]:
         return [*self.value_notes, *self.interval_notes]
+
+
+def _doubts(doubts: Doubts, has_interval: Array, name: str) -> list[Note]:
+    return [Note("doubtful", has_interval & where, name, why) for why, where in doubts.items()]
 
 
 @dataclass(frozen=True, eq=False)
@@ -301,4 +304,5 @@ def _difference(estimates: Sequence[Estimate], pair: Contrast, found: _Found | N
     name = f"paired {found.words}" if found.is_resampled else np.char.add(method, found.words)
     p_value, low, high = np.where(exists, [p_value, low, high], np.nan)
     notes.append(Note("no_test", exists & np.isnan(p_value), metric.name, _TOO_ALIKE))
+    notes += _doubts(test.doubts(spread), ~np.isnan(low), metric.name)
     return Difference(value, Tested(p_value, low, high, name), notes)

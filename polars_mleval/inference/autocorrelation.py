@@ -12,7 +12,7 @@ def long_run_variance(values: Array, series: Segments) -> tuple[Array, Array]:
     """The variance of each series' sum, and its degrees of freedom.
 
     This is the equal-weighted cosine estimator of Lazarus, Lewis, Stock and Watson (2018), with
-    fewer cosines than their rule gives where a series is very persistent.
+    three quarters of the cosines that their rule gives, and fewer for a very persistent series.
     """
     from scipy.fft import dct
 
@@ -34,5 +34,5 @@ def _cosines(rows: Array) -> Array:
     lag_one = np.clip(np.nan_to_num(lag_one), 1e-6, 1)
     # An AR(1) series' spectrum is then within about 3% of its value at 0, on average.
     flat = 0.09 * length * (1 - lag_one) / np.sqrt(lag_one)
-    count = np.minimum(flat, 0.4 * length ** (2 / 3)).round().astype(np.int64)
+    count = np.minimum(flat, 0.3 * length ** (2 / 3)).round().astype(np.int64)
     return np.asarray(np.clip(count, _FEWEST_COSINES, length - 1))

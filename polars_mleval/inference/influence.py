@@ -30,7 +30,7 @@ class Influence:
     # What theory gives for independent rows: the variance, and how far noise inflates the estimate.
     nominal_variance: Array | float = np.nan
     bias: Array | float = 0.0
-    # For a fitted coefficient, each row's part in its information, per unit of mass.
+    # For a fitted slope, each row's part in its information, per unit of mass.
     leverage: Array | None = None
 
     def plus(self, other: "Influence", sign: int) -> "Influence":
@@ -217,9 +217,7 @@ class Units:
         if self._times is None:
             assert self._clusters is not None
             return self._over(self._clusters, contributions, influence, _sum_of_squares)
-        in_time, shares = self._over(
-            self._times, contributions, influence, long_run_variance
-        )
+        in_time, shares = self._over(self._times, contributions, influence, long_run_variance)
         if self._clusters is None:
             return in_time, shares
         clustered, _ = self._over(self._clusters, contributions, influence, _sum_of_squares)
@@ -247,7 +245,9 @@ class Units:
             share = keyed.totals(mass if stratum is None else mass * stratum)
             share /= groups.spread(groups.sum(share))
             shares.append(_Shares(groups.dot(share, share), groups.dot(share * share, share)))
-            own = np.where(share > 0, groups.spread(shares[-1].inflation), 0)
+            # A slope is fitted beside an intercept, so each unit pulls the fit twice.
+            pulls = 2 if stratum is not None and stratum is influence.leverage else 1
+            own = np.where(share > 0, groups.spread(shares[-1].inflation ** pulls), 0)
             inflation = np.maximum(inflation, own)
         variance, df = variance_of(totals * np.sqrt(inflation), groups)
         squares = totals * totals

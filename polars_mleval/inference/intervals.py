@@ -13,8 +13,11 @@ from polars_mleval.kernels.segments import Array
 
 Bounds: TypeAlias = tuple[Array, Array]
 
-# Past this skewness, simulated t intervals no longer cover as they should.
-_MOST_SKEWNESS = 0.3
+# For each reason to doubt an interval, the groups that it applies to.
+Doubts: TypeAlias = dict[str, Array]
+
+_LONG_TAIL = "a few extreme rows carry much of the estimate, and worse ones may be unseen"
+_FEW_UNITS = "it rests on very few independent rows, clusters or periods"
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,9 @@ class IntervalMethod(ABC):
         """The method for a choice of the groups."""
         return self
 
-    def is_doubtful(self, spread: Spread) -> Array:
-        """Where the interval may cover much less often than it says."""
-        return np.zeros(len(spread.variance), bool)
+    def doubts(self, spread: Spread) -> Doubts:
+        """Where simulation shows that it can cover under 90% of the time."""
+        return {}
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,9 @@ class Student(IntervalMethod):
     scale: Scale = PLAIN
     # Losses have a long upper tail, of which a sample tends to show too little.
     allows_for_tails: bool = True
+    # The skewness of the units' influences that ordinary data seldom pass. A squared normal
+    # error has 2.8.
+    usual_skewness: float = 3.3
 
     @property
     def name(self) -> str:
@@ -82,8 +88,13 @@ class Student(IntervalMethod):
             np.where(shift > 0, np.maximum(high, estimate + (shift + critical) * error), high),
         )
 
-    def is_doubtful(self, spread: Spread) -> Array:
-        return np.abs(spread.skewness) > _MOST_SKEWNESS
+    def doubts(self, spread: Spread) -> Doubts:
+        skewness = np.abs(spread.skewness)
+        is_unusual = skewness * np.sqrt(spread.df + 1) > self.usual_skewness
+        return {
+            _LONG_TAIL: is_unusual & (skewness > 0.15),
+            _FEW_UNITS: spread.df < 5,
+        }
 
 
 class Normal(IntervalMethod):
@@ -104,6 +115,9 @@ class Wald(IntervalMethod):
         reach = critical * np.sqrt(spread.nominal_variance * spread.design_effect)
         return estimate - reach, estimate + reach
 
+    def doubts(self, spread: Spread) -> Doubts:
+        return {_FEW_UNITS: ~spread.is_plain & (spread.df < 10)}
+
 
 def _trials(share: Array, variance: Array, step: Array, prior: float) -> Array:
     """How many trials would give a share this variance.
@@ -115,12 +129,13 @@ def _trials(share: Array, variance: Array, step: Array, prior: float) -> Array:
 
 
 def _step(spread: Spread) -> Array:
-    """Wrong rows come together in a cluster, so unseen ones would too."""
+    """Wrong rows come together in a cluster, so unseen ones would too.
+
+    How strongly cannot be known from rows that lack them. The power lies between 0 for independent
+    rows and 1 for copies, and was chosen by simulation.
+    """
     rows_per_unit = np.fmax(spread.effective_rows / (spread.df + 1), 1)
-    return np.asarray(spread.step * rows_per_unit**_CLUSTER_POWER)
-
-
-_CLUSTER_POWER = 0.4
+    return np.asarray(spread.step * rows_per_unit**0.4)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 
 from polars_mleval.inference.distributions import mcnemar_p_value, wald
 from polars_mleval.inference.influence import Spread
+from polars_mleval.inference.intervals import Doubts, Wald
 from polars_mleval.kernels.segments import Array
 
 
@@ -31,6 +32,9 @@ class PairedTest:
         error = np.sqrt(spread.variance + self.prior * spread.step**2)
         df = spread.tail_df if self.allows_for_tails else spread.df
         return Tested(*wald(difference, error, confidence, df)[1:], "paired t")
+
+    def doubts(self, spread: Spread) -> Doubts:
+        return Wald().doubts(spread) if self.allows_for_tails else {}
 
 
 def _where_plain(spread: Spread, classical: Tested, general: Tested) -> Tested:
@@ -58,8 +62,10 @@ class McNemar(PairedTest):
 
 
 class DeLong(PairedTest):
-    """For AUCs. With plain rows it is a z test, as in pROC."""
+    """For AUCs. With enough plain rows in each class it is a z test, as in pROC."""
+
+    _ENOUGH_ROWS = 10
 
     def test(self, difference: Array, spread: Spread, confidence: float) -> Tested:
-        df = np.where(spread.is_plain, np.inf, spread.df)
+        df = np.where(spread.is_plain & (spread.rows >= self._ENOUGH_ROWS), np.inf, spread.df)
         return Tested(*wald(difference, spread.std_error, confidence, df)[1:], "DeLong")
