@@ -114,7 +114,10 @@ class Thresholds:
             units, scores, labels = self._problem
             flagged = scores >= self.rows.groups.spread(self.thresholds[at])
             cells = flagged & labels, flagged & ~labels, ~flagged & labels, ~flagged & ~labels
-            low, _ = Means.of(units, *floor.sides(Counts(*cells))).share_bounds(confidence)
+            share = Means.of(units, *floor.sides(Counts(*cells)))
+            # Uneven weights and clusters can put most of an interval's misses on one side, so
+            # they get the two-sided bound.
+            low, _ = share.share_bounds(np.where(share.spread.is_plain, confidence, 1 - risk))
         return low >= floor.least
 
     @cached_property
