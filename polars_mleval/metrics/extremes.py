@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from polars_mleval.docstrings import with_shared_parameters
 from polars_mleval.engine.metric import Metric
 from polars_mleval.engine.reduction import Reduction
 from polars_mleval.inference.distributions import critical_value
 from polars_mleval.inference.influence import Influence, Spread
 from polars_mleval.inference.intervals import Bounds, IntervalMethod, Student
 from polars_mleval.inputs.cells import counted
+from polars_mleval.inputs.columns import IntoColumn
 from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.roles import VALUES
 from polars_mleval.inputs.rows import Rows
@@ -177,6 +179,39 @@ MEDIAN_AE = MedianError(
     has_units=True,
     interval=Student(),
 )
+
+
+@with_shared_parameters
+def median_ae(
+    truth: IntoColumn,
+    predicted: IntoColumn,
+    *,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+) -> pl.Expr:
+    """The median absolute error.
+
+    Parameters
+    ----------
+    predicted : str or Expr
+        The predicted numbers.
+    truth, weight, count
+        Shared; see `help(ml)`.
+
+    Returns
+    -------
+    Expr
+        One Float64 per group.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"y": [2, 4, 6, 8], "forecast": [3, 4, 4, 13]})
+    >>> rows.select(ml.median_ae("y", "forecast")).item()
+    1.5
+    """
+    return MEDIAN_AE(truth, predicted, weight=weight, count=count)
+
+
 MAX_ERROR = LargestError(
     name="max_error",
     label="largest error",
@@ -189,3 +224,34 @@ MAX_ERROR = LargestError(
     interval=None,
     no_interval="a sample's largest error does not bound those to come",
 )
+
+
+@with_shared_parameters
+def max_error(
+    truth: IntoColumn,
+    predicted: IntoColumn,
+    *,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+) -> pl.Expr:
+    """The largest absolute error.
+
+    Parameters
+    ----------
+    predicted : str or Expr
+        The predicted numbers.
+    truth, weight, count
+        Shared; see `help(ml)`.
+
+    Returns
+    -------
+    Expr
+        One Float64 per group.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"y": [2, 4, 6, 8], "forecast": [3, 4, 4, 13]})
+    >>> rows.select(ml.max_error("y", "forecast")).item()
+    5.0
+    """
+    return MAX_ERROR(truth, predicted, weight=weight, count=count)

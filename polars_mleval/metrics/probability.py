@@ -5,8 +5,11 @@ import sys
 import numpy as np
 import polars as pl
 
-from polars_mleval.inputs.fields import Inputs
+from polars_mleval.docstrings import with_shared_parameters
+from polars_mleval.inputs.columns import IntoColumn
+from polars_mleval.inputs.fields import Inputs, IntoScores
 from polars_mleval.inputs.labels import holds
+from polars_mleval.inputs.options import Label
 from polars_mleval.inputs.roles import PROBABILITIES
 from polars_mleval.inputs.rows import Rows
 from polars_mleval.kernels.threads import for_blocks
@@ -72,6 +75,42 @@ LOG_LOSS = mean_loss(
     has_units=False,
     follows_prevalence=True,
 )
+
+
+@with_shared_parameters
+def log_loss(
+    truth: IntoColumn,
+    probability: IntoScores,
+    *,
+    positive: Label | None = None,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+) -> pl.Expr:
+    """The mean of -log(probability of the true class).
+
+    A probability of 0 counts as Float64's epsilon, and so costs about 36.
+
+    Parameters
+    ----------
+    probability : str, Expr or a mapping of them
+        The positive class's probability, or a mapping from each class to its probability.
+    truth, positive, weight, count
+        Shared; see `help(ml)`.
+
+    Returns
+    -------
+    Expr
+        One Float64 per group.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"y": [0, 1, 1, 1], "p": [0.2, 0.5, 0.5, 0.8]})
+    >>> rows.select(ml.log_loss("y", "p").round(3)).item()
+    0.458
+    """
+    return LOG_LOSS(truth, probability, positive=positive, weight=weight, count=count)
+
+
 BRIER = mean_loss(
     name="brier",
     label="Brier score",
@@ -83,3 +122,37 @@ BRIER = mean_loss(
     has_units=False,
     follows_prevalence=True,
 )
+
+
+@with_shared_parameters
+def brier(
+    truth: IntoColumn,
+    probability: IntoScores,
+    *,
+    positive: Label | None = None,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+) -> pl.Expr:
+    """The Brier score: the mean of (probability - outcome)².
+
+    With three or more classes, it is summed over them.
+
+    Parameters
+    ----------
+    probability : str, Expr or a mapping of them
+        The positive class's probability, or a mapping from each class to its probability.
+    truth, positive, weight, count
+        Shared; see `help(ml)`.
+
+    Returns
+    -------
+    Expr
+        One Float64 per group.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"y": [0, 1, 1, 1], "p": [0.2, 0.5, 0.5, 0.8]})
+    >>> rows.select(ml.brier("y", "p").round(3)).item()
+    0.145
+    """
+    return BRIER(truth, probability, positive=positive, weight=weight, count=count)

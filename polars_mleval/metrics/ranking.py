@@ -1,7 +1,7 @@
-"""Metrics of how well scores rank the rows."""
+"""What the metrics of how well scores rank the rows share: the sweeps, and their averages."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,10 +9,8 @@ import numpy as np
 
 from polars_mleval.engine.metric import Metric
 from polars_mleval.engine.reduction import Reduction
-from polars_mleval.inference.delong import Placements, auc_of, outranked_negatives
-from polars_mleval.inference.influence import Influence, Spread
-from polars_mleval.inference.intervals import Inflated, IntervalMethod, Score
-from polars_mleval.inference.paired import DeLong
+from polars_mleval.inference.influence import Influence
+from polars_mleval.inference.intervals import IntervalMethod, Score
 from polars_mleval.inputs.errors import MlevalError, listing
 from polars_mleval.inputs.options import Label
 from polars_mleval.inputs.roles import SCORES, Roles
@@ -138,8 +136,8 @@ class RankingReduction(Reduction[Ranking]):
 
 RANKING = RankingReduction()
 # One row at the far end of the ranking is a rare worst case, so it gets a small prior.
-_PRIOR = 0.1
-_SCORE = Score(prior=_PRIOR)
+SCORE_PRIOR = 0.1
+_SCORE = Score(prior=SCORE_PRIOR)
 
 
 class StepSlopes(NamedTuple):
@@ -169,7 +167,7 @@ class RankingMetric(Metric[Ranking]):
         return averaged(summary.scope, values, [own.positives for own in summary.sweeps])
 
     def influence(self, summary: Ranking, rows: Rows) -> Influence:
-        groups, width = rows.groups, self.range[1] - self.range[0]
+        width = self.range[1] - self.range[0]
         each = [self.of_sweep(own.sweep, **self.settings) for own in summary.by_row]
         by_class = (
             own.to_rows(*self.slopes(own.sweep, value, **self.settings))
@@ -179,160 +177,40 @@ class RankingMetric(Metric[Ranking]):
             labels = summary.by_row[0].labels
             return Influence(next(by_class), [labels, ~labels], step_of_strata=width)
         if summary.scope == "micro":
-            values = next(by_class).reshape(len(rows.frame), -1).sum(axis=1)
+            values = next(by_class).reshape(len(rows.frame), len(rows.inputs.scored)).sum(axis=1)
             return Influence(values, step_of_strata=width)
-        positives = [own.sweep.positives for own in summary.by_row]
-        mean = averaged(summary.scope, each, positives)
-        values, step = np.zeros(len(rows.frame)), np.zeros(len(groups))
-        shares, squares = class_shares(summary.scope, positives), rows.mass_power(2)
-        for own, value, share, slopes in zip(summary.by_row, each, shares, by_class, strict=True):
-            values += np.where(groups.spread(share) > 0, slopes * groups.spread(share), 0)
-            if summary.scope == "weighted":
-                reweighing = groups.spread((value - mean) / np.sum(positives, axis=0))
-                values += np.where(own.labels, reweighing, 0)
-            masses = [
-                groups.dot(own.labels, each)
-                for each in (rows.mass if squares is None else squares, rows.mass)
-            ]
-            step = np.fmax(step, share * masses[0] / masses[1] ** 2)
-        if summary.scope == "hand_till":
-            slot, slots = _class_slots(rows)
-            whole = tally(slot, rows.mass, slots)[slot]
-            values = (values - tally(slot, rows.mass * values, slots)[slot] / whole) / whole
-        return Influence(values, step=width * step)
+        return _influence_on_average(summary, rows, each, by_class, width)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class Area(RankingMetric):
-    """The AUC, stretched over the metric's range."""
-
-    def plain_spread(self, summary: Ranking) -> Spread | None:
-        if summary.scope != "positive":
-            return None
-        return Placements.of(summary.sweeps[0]).spread(self.range[1] - self.range[0])
-
-
-def _auc(sweep: Sweep) -> Array:
-    pairs = sweep.steps.dot(outranked_negatives(sweep), sweep.pos)
-    return auc_of(pairs, sweep.positives, sweep.negatives)
-
-
-def _auc_slopes(sweep: Sweep, auc: Array, width: float = 1.0) -> StepSlopes:
-    """DeLong's placements, about their mean."""
-    spread, scale = sweep.steps.spread, width / sweep.positives / sweep.negatives
-    of_positive = outranked_negatives(sweep)
-    of_positive -= spread(auc * sweep.negatives)
-    of_positive *= spread(scale)
-    of_negative = sweep.pos / -2
-    of_negative += sweep.tp
-    of_negative -= spread(auc * sweep.positives)
-    of_negative *= spread(scale)
-    return StepSlopes(of_positive, of_negative)
+def _influence_on_average(
+    summary: Ranking, rows: Rows, each: list[Array], by_class: Iterator[Array], width: float
+) -> Influence:
+    """From each class's value, and the rows' influence on it."""
+    groups, positives = rows.groups, [own.sweep.positives for own in summary.by_row]
+    mean, shares = averaged(summary.scope, each, positives), class_shares(summary.scope, positives)
+    values, step = np.zeros(len(rows.frame)), np.zeros(len(groups))
+    for own, value, share, slopes in zip(summary.by_row, each, shares, by_class, strict=True):
+        values += np.where(groups.spread(share) > 0, slopes * groups.spread(share), 0)
+        if summary.scope == "weighted":
+            reweighing = groups.spread((value - mean) / np.sum(positives, axis=0))
+            values += np.where(own.labels, reweighing, 0)
+        step = np.fmax(step, share * typical_share(rows, own.labels))
+    if summary.scope == "hand_till":
+        slot, slots = _class_slots(rows)
+        whole = tally(slot, rows.mass, slots)[slot]
+        values = (values - tally(slot, rows.mass * values, slots)[slot] / whole) / whole
+    return Influence(values, step=width * step)
 
 
-def _average_precision(sweep: Sweep) -> Array:
-    precision = np.where(sweep.pos > 0, sweep.tp / (sweep.tp + sweep.fp), 0)
-    value = np.minimum(sweep.steps.dot(sweep.pos, precision) / sweep.positives, 1)
-    return np.where(sweep.negatives > 0, value, np.nan)
+def typical_share(rows: Rows, chosen: Array) -> Array:
+    """One over the number of equal rows that the chosen rows of each group come to."""
+    whole, squares = rows.groups.dot(chosen, rows.mass), rows.mass_power(2)
+    return 1 / whole if squares is None else rows.groups.dot(chosen, squares) / whole**2
 
 
-def _average_precision_slopes(sweep: Sweep, value: Array) -> StepSlopes:
-    """A row changes the precision of every positive that it is not below."""
-    steps, called = sweep.steps, sweep.tp + sweep.fp
-    precision, reach = sweep.tp / called, sweep.pos / called
-    of_negative = -steps.from_here_on(reach * precision)
-    of_positive = precision - steps.spread(value) + steps.from_here_on(reach) + of_negative
-    positives = steps.spread(sweep.positives)
-    return StepSlopes(of_positive / positives, of_negative / positives)
+def __getattr__(name: str) -> Any:  # Shim
+    if name != "ROC_AUC":
+        raise AttributeError(name)
+    from polars_mleval.metrics.areas import ROC_AUC
 
-
-def _separation(sweep: Sweep) -> Array:
-    """Sensitivity less the false positive rate, just after each step."""
-    spread = sweep.steps.spread
-    return np.asarray(sweep.tp / spread(sweep.positives) - sweep.fp / spread(sweep.negatives))
-
-
-def _ks(sweep: Sweep) -> Array:
-    after, spread = _separation(sweep), sweep.steps.spread
-    before = after - sweep.pos / spread(sweep.positives) + sweep.neg / spread(sweep.negatives)
-    largest = np.maximum(sweep.steps.max(after), -sweep.steps.min(before))
-    return np.where((sweep.positives > 0) & (sweep.negatives > 0), np.clip(largest, 0, 1), np.nan)
-
-
-def _ks_slopes(sweep: Sweep, value: Array) -> StepSlopes:
-    """Those of the separation at the first step where it is widest."""
-    steps, separation, places = sweep.steps, _separation(sweep), np.arange(len(sweep.tp))
-    is_widest = np.abs(separation) >= steps.spread(value) - 1e-12
-    widest = steps.spread(steps.min(np.where(is_widest, places, np.inf)))
-    passed, sign = places <= widest, steps.spread(np.sign(steps.dot(places == widest, separation)))
-    slopes = []
-    for masses, whole in [(sweep.pos, sweep.positives), (sweep.neg, sweep.negatives)]:
-        rate = steps.spread(steps.dot(masses, passed) / whole)
-        slopes.append((passed - rate) * (sign / steps.spread(whole)))
-    return StepSlopes(slopes[0], -slopes[1])
-
-
-class LargestGap(RankingMetric):
-    def influence(self, summary: Ranking, rows: Rows) -> Influence:
-        """Noise alone gives a gap of up to 1.48 of these errors, and its standard error is half."""
-        squares, variances = rows.mass_power(2), []
-        for own in summary.by_row:
-            variance = np.zeros(len(rows.groups))
-            for side in (own.labels, ~own.labels):
-                side = side.reshape(len(rows.frame), -1).sum(axis=1) if len(side) else side
-                whole = rows.groups.dot(side, rows.mass)
-                variance += (
-                    rows.groups.dot(side, rows.mass if squares is None else squares) / whole**2
-                )
-            variances.append(variance)
-        positives = [own.sweep.positives for own in summary.by_row]
-        bias = averaged(summary.scope, list(np.sqrt(variances)), positives) / 2
-        nominal = averaged(summary.scope, variances, positives) / 4 / len(variances)
-        return replace(super().influence(summary, rows), bias=bias, nominal_variance=nominal)
-
-
-_OF_AN_AREA: dict[str, Any] = {
-    "paired_test": DeLong(),
-    "averages": ("auto", "macro", "weighted", "micro", "hand_till"),
-}
-
-ROC_AUC = Area(
-    name="roc_auc",
-    label="ROC AUC",
-    of_sweep=_auc,
-    slopes=_auc_slopes,
-    definition="The chance that a positive outscores a negative, ties counting a half",
-    source="Hanley and McNeil (1982); Hand and Till (2001)",
-    **_OF_AN_AREA,
-)
-GINI = Area(
-    name="gini",
-    label="Gini",
-    of_sweep=lambda sweep: 2 * _auc(sweep) - 1,
-    slopes=lambda sweep, gini: _auc_slopes(sweep, (gini + 1) / 2, width=2),
-    definition="2 AUC - 1",
-    source="Hand and Till (2001)",
-    range=(-1, 1),
-    interval=Score((-1, 1), prior=_PRIOR),
-    **_OF_AN_AREA,
-)
-AVERAGE_PRECISION = RankingMetric(
-    name="average_precision",
-    label="average precision",
-    of_sweep=_average_precision,
-    slopes=_average_precision_slopes,
-    definition="The mean, over the positives, of the precision at each one's score; no "
-    "interpolation",
-    source="Manning, Raghavan and Schütze (2008)",
-    follows_prevalence=True,
-    pools_over_folds=True,
-)
-KS = LargestGap(
-    name="ks",
-    label="Kolmogorov-Smirnov statistic",
-    of_sweep=_ks,
-    slopes=_ks_slopes,
-    definition="The largest gap between the score distributions of the two classes",
-    source="Smirnov (1948)",
-    interval=Inflated(),
-)
+    return ROC_AUC

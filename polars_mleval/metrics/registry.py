@@ -17,7 +17,7 @@ IntoMetrics: TypeAlias = IntoMetric | Sequence[IntoMetric]
 METRICS: dict[str, Metric[Any]] = {
     value.name: value
     for module in pkgutil.iter_modules(polars_mleval.metrics.__path__)
-    if module.name not in ("registry", "expressions")
+    if module.name != "registry"
     for value in vars(import_module(f"polars_mleval.metrics.{module.name}")).values()
     if isinstance(value, Metric)
 }

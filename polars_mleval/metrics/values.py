@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from polars_mleval.docstrings import with_shared_parameters
 from polars_mleval.engine.means import MeanMetric
 from polars_mleval.engine.metric import Parameter
 from polars_mleval.inference.intervals import LOG, LOG_OF_SHORTFALL, Student
+from polars_mleval.inputs.columns import IntoColumn
 from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.options import check_number
 from polars_mleval.inputs.roles import VALUES
@@ -48,6 +50,39 @@ def _pinball(inputs: Inputs, quantile: float) -> list[pl.Expr]:
 MSE = mean_loss(
     name="mse", label="mean squared error", terms=_squared, definition="mean((predicted - truth)²)"
 )
+
+
+@with_shared_parameters
+def mse(
+    truth: IntoColumn,
+    predicted: IntoColumn,
+    *,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+) -> pl.Expr:
+    """The mean squared error.
+
+    Parameters
+    ----------
+    predicted : str or Expr
+        The predicted numbers.
+    truth, weight, count
+        Shared; see `help(ml)`.
+
+    Returns
+    -------
+    Expr
+        One Float64 per group.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"y": [2, 4, 6, 8], "forecast": [3, 4, 4, 13]})
+    >>> rows.select(ml.mse("y", "forecast")).item()
+    7.5
+    """
+    return MSE(truth, predicted, weight=weight, count=count)
+
+
 RMSE = mean_loss(
     name="rmse",
     label="RMSE",
@@ -55,12 +90,78 @@ RMSE = mean_loss(
     of_means=np.sqrt,
     definition="sqrt(mean((predicted - truth)²))",
 )
+
+
+@with_shared_parameters
+def rmse(
+    truth: IntoColumn,
+    predicted: IntoColumn,
+    *,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+) -> pl.Expr:
+    """The square root of the mean squared error.
+
+    Parameters
+    ----------
+    predicted : str or Expr
+        The predicted numbers.
+    truth, weight, count
+        Shared; see `help(ml)`.
+
+    Returns
+    -------
+    Expr
+        One Float64 per group.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"y": [2, 4, 6, 8], "forecast": [3, 4, 4, 13]})
+    >>> rows.select(ml.rmse("y", "forecast").round(3)).item()
+    2.739
+    """
+    return RMSE(truth, predicted, weight=weight, count=count)
+
+
 MAE = mean_loss(
     name="mae",
     label="mean absolute error",
     terms=lambda inputs: [error(inputs).abs()],
     definition="mean(abs(predicted - truth))",
 )
+
+
+@with_shared_parameters
+def mae(
+    truth: IntoColumn,
+    predicted: IntoColumn,
+    *,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+) -> pl.Expr:
+    """The mean absolute error.
+
+    Parameters
+    ----------
+    predicted : str or Expr
+        The predicted numbers.
+    truth, weight, count
+        Shared; see `help(ml)`.
+
+    Returns
+    -------
+    Expr
+        One Float64 per group.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"y": [2, 4, 6, 8], "forecast": [3, 4, 4, 13]})
+    >>> rows.select(ml.mae("y", "forecast")).item()
+    2.0
+    """
+    return MAE(truth, predicted, weight=weight, count=count)
+
+
 MAPE = mean_loss(
     name="mape",
     label="MAPE",
@@ -69,6 +170,39 @@ MAPE = mean_loss(
     undefined="the truth holds a 0",
     has_units=False,
 )
+
+
+@with_shared_parameters
+def mape(
+    truth: IntoColumn,
+    predicted: IntoColumn,
+    *,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+) -> pl.Expr:
+    """The mean absolute error relative to the truth, as a fraction.
+
+    Parameters
+    ----------
+    predicted : str or Expr
+        The predicted numbers.
+    truth, weight, count
+        Shared; see `help(ml)`.
+
+    Returns
+    -------
+    Expr
+        One Float64 per group. It is null where the truth holds a 0; `wape` allows that.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"y": [2, 4, 6, 8], "forecast": [3, 4, 4, 13]})
+    >>> rows.select(ml.mape("y", "forecast").round(3)).item()
+    0.365
+    """
+    return MAPE(truth, predicted, weight=weight, count=count)
+
+
 BIAS = mean_loss(
     name="bias",
     label="bias",
@@ -78,6 +212,39 @@ BIAS = mean_loss(
     range=(-math.inf, math.inf),
     interval=Student(),
 )
+
+
+@with_shared_parameters
+def bias(
+    truth: IntoColumn,
+    predicted: IntoColumn,
+    *,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+) -> pl.Expr:
+    """The mean of predicted - truth, which is positive where predictions run high.
+
+    Parameters
+    ----------
+    predicted : str or Expr
+        The predicted numbers.
+    truth, weight, count
+        Shared; see `help(ml)`.
+
+    Returns
+    -------
+    Expr
+        One Float64 per group.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"y": [2, 4, 6, 8], "forecast": [3, 4, 4, 13]})
+    >>> rows.select(ml.bias("y", "forecast")).item()
+    1.0
+    """
+    return BIAS(truth, predicted, weight=weight, count=count)
+
+
 R2 = MeanMetric(
     name="r2",
     label="R²",
@@ -91,6 +258,39 @@ R2 = MeanMetric(
     range=(-math.inf, 1),
     interval=Student(LOG_OF_SHORTFALL),
 )
+
+
+@with_shared_parameters
+def r2(
+    truth: IntoColumn,
+    predicted: IntoColumn,
+    *,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+) -> pl.Expr:
+    """R²: one less the squared error, as a share of that of predicting the truth's mean.
+
+    Parameters
+    ----------
+    predicted : str or Expr
+        The predicted numbers.
+    truth, weight, count
+        Shared; see `help(ml)`.
+
+    Returns
+    -------
+    Expr
+        One Float64 per group. It is null where the truth is constant.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"y": [2, 4, 6, 8], "forecast": [3, 4, 4, 13]})
+    >>> rows.select(ml.r2("y", "forecast")).item()
+    -0.5
+    """
+    return R2(truth, predicted, weight=weight, count=count)
+
+
 PINBALL = mean_loss(
     name="pinball",
     label="pinball loss",
@@ -99,3 +299,38 @@ PINBALL = mean_loss(
     definition="mean(max(q (truth - predicted), (1 - q) (predicted - truth))) for q = `quantile`",
     source="Koenker and Bassett (1978)",
 )
+
+
+@with_shared_parameters
+def pinball(
+    truth: IntoColumn,
+    predicted: IntoColumn,
+    *,
+    quantile: float = 0.5,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+) -> pl.Expr:
+    """The pinball loss of a predicted quantile.
+
+    Parameters
+    ----------
+    predicted : str or Expr
+        The predicted numbers.
+    quantile : float, default 0.5
+        Which quantile is predicted. Each unit too low costs this, and each unit too high costs `1 -
+        quantile`.
+    truth, weight, count
+        Shared; see `help(ml)`.
+
+    Returns
+    -------
+    Expr
+        One Float64 per group.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"y": [2, 4, 6, 8], "forecast": [3, 4, 4, 13]})
+    >>> rows.select(ml.pinball("y", "forecast", quantile=0.9).round(3)).item()
+    0.6
+    """
+    return PINBALL.using(quantile=quantile)(truth, predicted, weight=weight, count=count)
