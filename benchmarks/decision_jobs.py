@@ -67,7 +67,7 @@ def decisions(n=1_000_000):
     )
     yield Job(
         f"`ici`, {n:,} rows",
-        lambda: frame.select(ml.metric("ici")("y", "p")).item(),
+        lambda: frame.select(ml.ici("y", "p")).item(),
         {"scikit-learn": lambda: _isotonic_gap(y, p)},
         2,
     )

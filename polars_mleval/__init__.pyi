@@ -37,6 +37,8 @@ from .metrics.probability import brier as brier
 from .metrics.probability import log_loss as log_loss
 from .metrics.registry import metric as metric
 from .metrics.separation import ks as ks
+from .metrics.smooth_calibration import ici as ici
+from .metrics.smooth_calibration import observed_expected as observed_expected
 from .metrics.values import bias as bias
 from .metrics.values import mae as mae
 from .metrics.values import mape as mape
@@ -49,7 +51,6 @@ from .queries.calibration import calibration as calibration
 from .queries.compare import compare as compare
 from .queries.confusion import confusion as confusion
 from .queries.confusion_matrix import confusion_matrix as confusion_matrix
-from .queries.confusion import confusion_matrix as confusion_matrix
 from .queries.decision_curve import decision_curve as decision_curve
 from .queries.evaluate import evaluate as evaluate
 from .queries.gains import gains as gains

@@ -7,19 +7,22 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from polars_mleval.docstrings import with_shared_parameters
 from polars_mleval.engine.means import MeanMetric, Moments
 from polars_mleval.engine.metric import Metric
 from polars_mleval.engine.reduction import Reduction
 from polars_mleval.inference.distributions import critical_value
 from polars_mleval.inference.influence import Influence, Spread
 from polars_mleval.inference.intervals import Bounds, Inflated, IntervalMethod
-from polars_mleval.inputs.fields import Inputs
+from polars_mleval.inputs.columns import IntoColumn
+from polars_mleval.inputs.fields import Inputs, IntoScores
+from polars_mleval.inputs.options import Label
 from polars_mleval.inputs.roles import PROBABILITIES
 from polars_mleval.inputs.rows import Rows
 from polars_mleval.kernels.isotonic import isotonic_runs
 from polars_mleval.kernels.segments import Array, Segments
 from polars_mleval.kernels.sweep import sorted_runs
-from polars_mleval.metrics.calibration import _forecast as forecast
+from polars_mleval.metrics.calibration import forecast
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,3 +162,74 @@ OBSERVED_EXPECTED = EventRatio(
     range=(0, math.inf),
     interval=Gamma(),
 )
+
+
+@with_shared_parameters
+def ici(
+    truth: IntoColumn,
+    probability: IntoScores,
+    *,
+    positive: Label | None = None,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+) -> pl.Expr:
+    """The integrated calibration index: how far the probabilities lie from their isotonic curve.
+
+    Chance alone keeps it above 0, the more so on few rows. The interval from `evaluate` allows for
+    that.
+
+    Parameters
+    ----------
+    probability : str, Expr or a mapping of them
+        The positive class's probability, or a mapping from each class to its probability. Without
+        a positive class, the probability of each row's likeliest class is judged.
+    truth, positive, weight, count
+        Shared; see `help(ml)`.
+
+    Returns
+    -------
+    Expr
+        One Float64 per group.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"y": [0, 1, 0, 1], "p": [0.1, 0.2, 0.6, 0.7]})
+    >>> rows.select(ml.ici("y", "p").round(3)).item()
+    0.2
+    """
+    return ICI(truth, probability, positive=positive, weight=weight, count=count)
+
+
+@with_shared_parameters
+def observed_expected(
+    truth: IntoColumn,
+    probability: IntoScores,
+    *,
+    positive: Label | None = None,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+) -> pl.Expr:
+    """The number of positives divided by the number that the probabilities predict.
+
+    Below 1 the probabilities run high, and above 1 they run low.
+
+    Parameters
+    ----------
+    probability : str, Expr or a mapping of them
+        The positive class's probability, or a mapping from each class to its probability. Without
+        a positive class, the probability of each row's likeliest class is judged.
+    truth, positive, weight, count
+        Shared; see `help(ml)`.
+
+    Returns
+    -------
+    Expr
+        One Float64 per group.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"y": [0, 1, 0, 1], "p": [0.1, 0.2, 0.6, 0.7]})
+    >>> rows.select(ml.observed_expected("y", "p").round(3)).item()
+    1.25
+    """
+    return OBSERVED_EXPECTED(truth, probability, positive=positive, weight=weight, count=count)
