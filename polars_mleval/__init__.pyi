@@ -55,9 +55,13 @@ from .queries.decision_curve import decision_curve as decision_curve
 from .queries.evaluate import evaluate as evaluate
 from .queries.gains import gains as gains
 from .queries.leaderboard import leaderboard as leaderboard
+from .queries.drift import drift as drift
+from .queries.evaluate import evaluate as evaluate
+from .queries.fairness import fairness as fairness
 from .queries.regression import regression as regression
 from .queries.roc import roc as roc
 from .queries.threshold import best_threshold as best_threshold
+from .queries.weak_slices import weak_slices as weak_slices
 from .reports.classification_report import classification_report as classification_report
 from .reports.comparison_report import comparison_report as comparison_report
 from .reports.regression_report import regression_report as regression_report

@@ -1,0 +1,227 @@
+"""The search for slices: every combination of conditions is scored from tables of sums."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from polars_mleval.inference.shares import table_z
+from polars_mleval.inputs.errors import MlevalError
+from polars_mleval.kernels.segments import Array
+from polars_mleval.kernels.threads import threaded
+from polars_mleval.queries.slice_conditions import Conditions
+
+_MOST_SLICES = 10_000_000
+_MOST_COMBINATIONS = 10_000
+# The part of the allowance of false alarms that goes to slices of one column.
+_SINGLES_SHARE = 0.1
+# A further condition must raise the evidence by this factor, or the simpler slice comes first.
+_PRICE_OF_A_CONDITION = 50.0
+# A slice whose rough z score is lower than this is never confirmed.
+_LOWEST_Z = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Slice:
+    """Conditions on different columns: each column's place, its conditions and the chosen one."""
+
+    parts: Sequence[tuple[int, Conditions, int]]
+    # The one-sided p-value if rows are independent, and the factor that allows for the search.
+    p_value: float
+    multiplier: float
+    # The slice with the lowest is tried first.
+    rank: float
+
+    def rows(self) -> Array:
+        return np.logical_and.reduce([conditions.rows(at) for _, conditions, at in self.parts])
+
+    def text(self) -> str:
+        return " AND ".join(conditions.text(at) for _, conditions, at in self.parts)
+
+    def is_akin(self, other: "Slice") -> bool:
+        """Whether one slice is the other's parent, child or neighbour."""
+        theirs = {place: (conditions, at) for place, conditions, at in other.parts}
+        shared = [part for part in self.parts if part[0] in theirs]
+        return len(shared) == min(len(self.parts), len(other.parts)) and all(
+            conditions.touch(at, *theirs[place]) for place, conditions, at in shared
+        )
+
+
+class Losses:
+    """What each row adds to the sums by which slices are scored.
+
+    `harm` is how much a row worsens the metric per unit of its mass. A row with none, such as a
+    negative for the sensitivity, is not among the rows that the metric rests on.
+    """
+
+    def __init__(
+        self, harm: Array, count: Array | None, mass: Array | None, squares: Array | None
+    ) -> None:
+        counted = harm != 0
+        high, low = harm.max(initial=0), harm.min(initial=0)
+        self.is_binary = bool(np.all((harm == high) | (harm == low) | ~counted))
+        loss = (harm > 0).astype(np.float64) if self.is_binary else harm / max(high, -low)
+        is_weighted = squares is not mass
+        if not counted.all():
+            mass, squares = (counted * (1.0 if own is None else own) for own in (mass, squares))
+        # Sums that are known to be equal share one array, which is then added up once.
+        self.terms = {"count": count, "mass": mass, "loss": loss if mass is None else mass * loss}
+        self.terms["squares"] = squares if is_weighted else mass
+        self.terms["tilt"] = squares * loss if is_weighted else self.terms["loss"]
+        self.terms["spread"] = self.terms["tilt"] if self.is_binary else self.terms["tilt"] * loss
+
+    def tallied(self, slots: Array, size: int, rows: Array | slice) -> Array:
+        """For each term, its sum in each slot, where `slots` are those of these rows."""
+        sums: dict[int, Array] = {}
+        for term in self.terms.values():
+            if id(term) not in sums:
+                sums[id(term)] = np.bincount(slots, None if term is None else term[rows], size)
+        return np.array([sums[id(term)] for term in self.terms.values()], np.float64)
+
+    def log_p_values(self, inside: Array, outside: Array) -> Array:
+        """One-sided, for a higher loss inside. Each argument has a row for each term."""
+        from scipy.special import log_ndtr
+
+        (mean, rows, variance), (rest, rest_rows, rest_variance) = map(_moments, (inside, outside))
+        if self.is_binary:
+            z = table_z(mean, rows, rest, rest_rows)
+        else:
+            pooled = (variance * rows**2 + rest_variance * rest_rows**2) / (rows * rest_rows)
+            z = (mean - rest) / np.sqrt(np.maximum(variance + rest_variance, pooled))
+        return np.where((z > 0) & (inside[0] > 0) & (outside[0] > 0), log_ndtr(-z), 0)
+
+
+def _moments(sums: Array) -> tuple[Array, Array, Array]:
+    """The mean loss, how many equal rows it rests on, and its variance."""
+    _, mass, loss, squares, tilt, spread = sums
+    mean = loss / mass
+    variance = np.maximum(spread - 2 * mean * tilt + mean**2 * squares, 0) / mass**2
+    return mean, mass**2 / squares, variance
+
+
+class _Table:
+    """The slices on one combination of columns that are clearly weak if rows are independent."""
+
+    def __init__(self, columns: Sequence[tuple[int, Conditions]], losses: Losses) -> None:
+        self.columns, self.losses = columns, losses
+        self.cells = self._tallied(slice(None))
+
+    def screen(self, min_rows: int, share: float, alpha: float) -> bool:
+        """Divide this share of `alpha` among its slices, and say whether any is large enough."""
+        inside, whole = self._sums()
+        is_large = (inside[0] >= min_rows) & (whole[0] - inside[0] >= min_rows)
+        priority = np.ravel(math.prod(np.ix_(*(own.priority for _, own in self.columns))))
+        mean, rows, variance = _moments(whole)
+        noise = np.sqrt(variance * rows * inside[3] * (1 - inside[1] / whole[1]))
+        likely = np.flatnonzero(is_large & (inside[2] - mean * inside[1] > _LOWEST_Z * noise))
+        log_p = self.losses.log_p_values(inside[:, likely], whole - inside[:, likely])
+        multiplier = priority[is_large].sum() / (share * priority[likely])
+        passed = log_p + np.log(multiplier) < math.log(alpha)
+        self.passed, self.log_p, self.multiplier = likely[passed], log_p[passed], multiplier[passed]
+        self.alpha, self.rank = alpha, self.log_p + np.log(self.multiplier)
+        return bool(is_large.any())
+
+    def remove(self, rows: Array) -> None:
+        """Rank the slices by what is left of them without these rows."""
+        self.cells -= self._tallied(rows)
+        inside, whole = self._sums()
+        left = self.losses.log_p_values(inside[:, self.passed], whole - inside[:, self.passed])
+        self.rank = np.maximum(left, self.log_p) + np.log(self.multiplier)
+
+    def best(self) -> Slice | None:
+        if not np.any(self.rank < math.log(self.alpha)):
+            return None
+        best = np.argmin(self.rank)
+        chosen = np.unravel_index(self.passed[best], [len(own.start) for _, own in self.columns])
+        parts = [(*column, int(at)) for column, at in zip(self.columns, chosen, strict=True)]
+        rank = self.rank[best] + len(parts) * math.log(_PRICE_OF_A_CONDITION)
+        return Slice(parts, math.exp(self.log_p[best]), self.multiplier[best], rank)
+
+    def _tallied(self, rows: Array | slice) -> Array:
+        shape = [conditions.bins for _, conditions in self.columns]
+        size = math.prod(shape)
+        slots = self.columns[0][1].codes[rows].astype(np.min_scalar_type(size))
+        for _, conditions in self.columns[1:]:
+            slots = slots * conditions.bins + conditions.codes[rows]
+        return self.losses.tallied(slots.astype(np.intp), size, rows).reshape(-1, *shape)
+
+    def _sums(self) -> tuple[Array, Array]:
+        """The sums in each slice, and in all rows."""
+        cells, terms = self.cells, len(self.cells)
+        for axis, (_, conditions) in enumerate(self.columns, 1):
+            if conditions.ordered:
+                running = np.insert(cells.cumsum(axis), 0, 0, axis)
+                cells = running.take(conditions.stop, axis) - running.take(conditions.start, axis)
+            else:
+                cells = cells.take(conditions.start, axis)
+        return cells.reshape(terms, -1), self.cells.reshape(terms, -1).sum(axis=1, keepdims=True)
+
+
+class Search:
+    """Hands out candidates, the best first. `conditions` has each column's for each depth."""
+
+    def __init__(
+        self,
+        conditions: Mapping[int, Sequence[Conditions]],
+        losses: Losses,
+        min_rows: int,
+        alpha: float,
+    ) -> None:
+        by_depth = [
+            list(combinations([pair for pair in enumerate(each) if len(pair[1].start)], depth))
+            for depth, each in conditions.items()
+        ]
+        deeper = sum(map(bool, by_depth[1:]))
+        shares = [_SINGLES_SHARE, *[(1 - _SINGLES_SHARE) / deeper] * deeper] if deeper else [1]
+        jobs = [
+            (columns, share / len(alike))
+            for alike, share in zip(by_depth, shares, strict=False)
+            for columns in alike
+        ]
+        size = sum(math.prod(len(own.start) for _, own in columns) for columns, _ in jobs)
+        _check_size(size, _MOST_SLICES, "slices")
+
+        def screened(job: tuple[Sequence[tuple[int, Conditions]], float]) -> tuple[bool, _Table]:
+            table = _Table(job[0], losses)
+            return table.screen(min_rows, job[1], alpha), table
+
+        self.has_slices = False
+        self._tables: list[_Table] = []
+        for has_slices, table in threaded(screened, jobs):
+            self.has_slices |= has_slices
+            if len(table.passed):
+                self._tables.append(table)
+        self._queue = self._ranked()
+
+    def _ranked(self) -> list[tuple[Slice, _Table]]:
+        best = [(table.best(), table) for table in self._tables]
+        found = [(candidate, table) for candidate, table in best if candidate is not None]
+        return sorted(found, key=lambda pair: pair[0].rank)
+
+    def best(self) -> Slice | None:
+        return self._queue[0][0] if self._queue else None
+
+    def reject(self) -> None:
+        """Give up the best candidate, and with it the lesser ones on the same columns."""
+        self._tables.remove(self._queue.pop(0)[1])
+
+    def remove(self, rows: Array) -> None:
+        """Go on without these rows, so that their weakness makes no other slice look weak."""
+        for table in self._tables:
+            table.remove(rows)
+        self._queue = self._ranked()
+
+
+def check_combinations(columns: int, depth: int) -> None:
+    count = sum(math.comb(columns, size) for size in range(1, depth + 1))
+    _check_size(count, _MOST_COMBINATIONS, "combinations of columns")
+
+
+def _check_size(size: int, limit: int, what: str) -> None:
+    if size > limit:
+        raise MlevalError(
+            f"This search has {size:,} {what}, and the limit is {limit:,}. Pass fewer `columns`, "
+            "a lower `depth` or a higher `min_rows`."
+        )

@@ -1,0 +1,270 @@
+"""The slices of the data in which a model does clearly worse than in the rest."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_mleval.docstrings import with_shared_parameters
+from polars_mleval.engine.gaps import between
+from polars_mleval.engine.measurement import measure
+from polars_mleval.engine.metric import Metric
+from polars_mleval.inference.gaps import Gap
+from polars_mleval.inference.resampling import Plan
+from polars_mleval.inputs.columns import Column, IntoColumn, IntoColumns, as_list
+from polars_mleval.inputs.errors import MlevalError
+from polars_mleval.inputs.fields import Field, IntoScores
+from polars_mleval.inputs.keys import identities
+from polars_mleval.inputs.options import Average, Label, Options, check_integer
+from polars_mleval.inputs.rows import Rows
+from polars_mleval.inputs.source import FrameT, Result, Source
+from polars_mleval.kernels.segments import Array, Segments
+from polars_mleval.metrics.registry import IntoMetric, metric_named
+from polars_mleval.queries.evaluate import prediction_for
+from polars_mleval.queries.results import floats
+from polars_mleval.queries.slice_conditions import check_not_id, check_sliceable, conditions_of
+from polars_mleval.queries.slice_search import Losses, Search, Slice, check_combinations
+
+_SCHEMA = {
+    "slice": pl.String,
+    "n": pl.Int64,
+    **floats("share", "estimate", "rest_estimate"),
+    "metric": pl.String,
+    **floats("difference", "low", "high", "p_adjusted"),
+}
+# How finely numbers and dates are cut, in slices of one, two and three columns.
+_BINS = {1: 50, 2: 10, 3: 5}
+# The search ends after this many slices, unless `top` asks for more, or this many failed tests.
+_MOST_FOUND = 30
+_MOST_REJECTED = 100
+
+
+class NoSlicesError(MlevalError):
+    """Nothing could be searched, which an empty result would hide."""
+
+
+@with_shared_parameters
+def weak_slices(
+    frame: FrameT,
+    truth: IntoColumn,
+    columns: str | Sequence[str],
+    *,
+    predicted: IntoColumn | None = None,
+    score: IntoScores | None = None,
+    metric: IntoMetric | None = None,
+    depth: int = 2,
+    min_rows: int = 30,
+    top: int = 10,
+    by: IntoColumns = None,
+    positive: Label | None = None,
+    average: Average = "auto",
+    threshold: float | None = None,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+    cluster: IntoColumn | None = None,
+    confidence: float = 0.95,
+    **parameters: Any,
+) -> FrameT:
+    """Search some columns for the slices in which the model does clearly worse than in the rest.
+
+    The tests allow for the whole search, so an empty result says that no weakness stands out
+    from chance. Each weakness appears once, without its parents and children.
+
+    Parameters
+    ----------
+    columns : str or list of str
+        The names of the columns to search. A slice takes a level, the nulls, or a range of
+        numbers or dates from each of its columns.
+    predicted : str or Expr, optional
+        The predicted labels or numbers.
+    score : str, Expr or a mapping from class to column, optional
+        The scores or probabilities.
+    metric : str or Metric, optional
+        What "worse" means. The default is "accuracy" for labels, "mae" for predicted floats, and
+        "brier" for a score without a threshold.
+    depth : int, default 2
+        The most columns that one slice combines, from 1 to 3.
+    min_rows : int, default 30
+        The fewest rows that a slice, and the rest, may have.
+    top : int, default 10
+        The most slices to return for each group.
+    frame, truth, by, positive, average, threshold, weight, count, cluster, confidence, parameters
+        Shared; see `help(ml)`.
+
+    Returns
+    -------
+    DataFrame or LazyFrame
+        One row per slice, the worst first. `slice` is SQL: `frame.filter(pl.sql_expr(slice))`
+        gives its rows. `n` counts them, and `share` is their part of the total weight. `estimate`
+        and `rest_estimate` are the `metric` inside and outside the slice. Their `difference` has
+        the bounds `low` and `high`, which like `p_adjusted` allow for the search.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"hour": range(240)}).with_columns(
+    ...     y=True, flag=(pl.col("hour") < 200) | (pl.col("hour") % 2 == 1)
+    ... )
+    >>> found = df.mleval.weak_slices("y", "hour", predicted="flag")
+    >>> found.select("slice", "n", "estimate", "rest_estimate").rows()
+    [('"hour" >= 200', 40, 0.5, 1.0)]
+    """
+    check_integer("depth", depth, 1, len(_BINS))
+    check_integer("min_rows", min_rows, 2)
+    check_integer("top", top, 1)
+    source = Source(frame, by)
+    searched = _searched(source, columns)
+    check_combinations(len(searched), depth)
+    metric = metric or _default_metric(source, predicted, score, threshold)
+    chosen = metric_named(metric, **parameters)
+    if not chosen.sign or chosen.interval is None:
+        raise _unsuitable(chosen)
+    prediction = prediction_for(chosen, predicted, score, threshold)
+    options = Options(positive, average, threshold)
+    inputs = chosen.inputs(
+        source, truth, prediction, options, weight=weight, count=count, cluster=cluster
+    )
+    fields = {role: Field(own, own.expr, may_be_null=True) for role, own in searched.items()}
+    finder = _Finder(chosen, searched, depth, min_rows, top, Plan(confidence))
+    result = source.from_rows(inputs.with_fields(fields), finder.result, _SCHEMA)
+    return source.deliver(result, _SCHEMA, frame)
+
+
+def _searched(source: Source, columns: str | Sequence[str]) -> dict[str, Column]:
+    names = as_list(columns)
+    if not names or not all(isinstance(name, str) for name in names):
+        raise MlevalError(
+            "columns must be one or more column names, which the slices' SQL refers to. "
+            "To search an expression, add it with `with_columns` first."
+        )
+    found = [source.column(name, "columns") for name in dict.fromkeys(names)]
+    for column in found:
+        check_sliceable(column)
+    return {f"searched {place}": column for place, column in enumerate(found)}
+
+
+def _default_metric(
+    source: Source, predicted: IntoColumn | None, score: IntoScores | None, threshold: float | None
+) -> str:
+    if threshold is not None or (predicted is None and score is None):
+        return "accuracy"
+    if predicted is None:
+        return "brier"
+    dtype = source.column(predicted, "predicted").dtype
+    return "mae" if dtype.is_float() or dtype.is_decimal() else "accuracy"
+
+
+def _unsuitable(metric: Metric[Any]) -> MlevalError:
+    return MlevalError(
+        f"The search cannot tell how much each row worsens {metric.name}. Choose a metric such as "
+        '"accuracy", "brier", "roc_auc" or "mae", or make one with `ml.mean_metric`.'
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Finder:
+    metric: Metric[Any]
+    searched: dict[str, Column]
+    depth: int
+    min_rows: int
+    top: int
+    plan: Plan
+
+    def result(self, rows: Rows) -> Result:
+        for role, column in self.searched.items():
+            check_not_id(column.name, rows.frame[role], _counts(rows), self.min_rows)
+        if "cluster" in rows.inputs:
+            # Number the clusters once, and not again for each slice that is tested.
+            name = rows.inputs.fields["cluster"].column.name
+            numbered = rows.frame.with_columns(cluster=identities(name, rows.frame["cluster"]))
+            rows = replace(rows, frame=numbered)
+        alpha = (1 - self.plan.confidence) / max(len(rows.groups), 1)
+        found, groups, has_slices = [], [], False
+        for index in np.flatnonzero(rows.groups.sizes):
+            group = rows.group(index)
+            search = self._search(group, alpha)
+            has_slices |= search.has_slices
+            each = self._confirmed(search, group, alpha)
+            worst = sorted(each, key=lambda row: self.metric.sign * row["difference"])[: self.top]
+            found += worst
+            groups += [index] * len(worst)
+        if len(rows.frame) and not has_slices:
+            raise NoSlicesError(
+                f"No slice could be tested: none has {self.min_rows:,} rows both inside and "
+                "outside it. Pass a lower `min_rows`, other `columns` or more rows."
+            )
+        return Result(pl.DataFrame(found, _SCHEMA).to_dict(), np.array(groups, np.int64))
+
+    def _search(self, rows: Rows, alpha: float) -> Search:
+        reduction, counts = self.metric.reduction, _counts(rows)
+        summary = reduction.summarise(rows) if reduction.units([rows])[0] is rows else None
+        influence = None if summary is None else self.metric.influence(summary, rows)
+        if influence is None:
+            raise _unsuitable(self.metric)
+        harm = np.nan_to_num(-self.metric.sign * influence.values)
+        losses = Losses(harm, counts, rows.mass_power(1), rows.mass_power(2))
+        bins = [_BINS[depth] for depth in range(1, self.depth + 1)]
+        by_column = [
+            conditions_of(column.name, rows.frame[role], counts, self.min_rows, bins)
+            for role, column in self.searched.items()
+        ]
+        by_depth = zip(*by_column, strict=True)
+        return Search(dict(enumerate(by_depth, 1)), losses, self.min_rows, alpha)
+
+    def _confirmed(self, search: Search, rows: Rows, alpha: float) -> Iterator[dict[str, Any]]:
+        """The candidates that the metric's own test confirms, with and without the earlier ones."""
+        rows = replace(rows, frame=rows.frame.drop(list(self.searched)))
+        is_left, rejected = np.ones(len(rows.frame), bool), 0
+        taken: list[Slice] = []
+        while (candidate := search.best()) is not None:
+            if len(taken) >= max(_MOST_FOUND, 2 * self.top) or rejected >= _MOST_REJECTED:
+                return
+            inside = candidate.rows()
+            if not any(map(candidate.is_akin, taken)):
+                level = alpha / candidate.multiplier
+                gap = self._weaker(rows, inside, ~inside, level)
+                if gap is not None and taken:
+                    apart = self._weaker(rows, inside & is_left, ~inside & is_left, level)
+                    gap = None if apart is None else gap
+                if gap is None:
+                    search.reject()
+                    rejected += 1
+                    continue
+                yield self._described(candidate, rows, inside, gap, level)
+            taken.append(candidate)
+            search.remove(np.flatnonzero(inside & is_left))
+            is_left &= ~inside
+
+    def _weaker(self, rows: Rows, inside: Array, outside: Array, level: float) -> Gap | None:
+        """The gap of some rows from others, if they are worse by a one-sided test at this level."""
+        parts = [rows.frame.filter(pl.Series(side)) for side in (inside, outside)]
+        sizes = np.array([len(part) for part in parts])
+        both = replace(rows, frame=pl.concat(parts), groups=Segments.of_sizes(sizes), keys=None)
+        both = replace(both, n=sizes, n_missing=np.zeros(2, np.int64))
+        estimate = measure(self.metric, both, self.plan)
+        gap = between(estimate, np.array([0]), np.array([1]), 1 - 2 * min(level, 0.25))
+        is_worse = self.metric.sign * gap.difference[0] < 0
+        return gap if is_worse and gap.p_value[0] / 2 < level else None
+
+    def _described(
+        self, found: Slice, rows: Rows, inside: Array, gap: Gap, level: float
+    ) -> dict[str, Any]:
+        p_value = max(found.p_value, gap.p_value[0] / 2)
+        low, high = gap.bounds
+        return {
+            "slice": found.text(),
+            "n": int(rows.counts[inside].sum()),
+            "share": rows.mass[inside].sum() / rows.mass.sum(),
+            "estimate": gap.left.value[0],
+            "rest_estimate": gap.right.value[0],
+            "metric": self.metric.name,
+            "difference": gap.difference[0],
+            "low": low[0],
+            "high": high[0],
+            "p_adjusted": p_value * (1 - self.plan.confidence) / level,
+        }
+
+
+def _counts(rows: Rows) -> Array | None:
+    return rows.counts if "count" in rows.frame else None
