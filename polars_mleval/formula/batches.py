@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 import polars as pl
@@ -16,6 +16,7 @@ from polars_mleval.inputs.fields import Inputs
 from polars_mleval.kernels.segments import Array, Segments, grouping, tally
 
 _VALUES_A_BATCH = 1 << 22
+_NUMERIC_ROLES = ("y", "weight", "count", "trials", "offset", "mass")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,19 +33,34 @@ class Batch:
     def __len__(self) -> int:
         return len(self.frame)
 
+    @cached_property
+    def arrays(self) -> dict[str, Array]:
+        present = set(self.frame.columns).intersection(_NUMERIC_ROLES)
+        return {role: self.frame.get_column(role).to_numpy() for role in present}
+
     def get(self, role: str, default: float) -> Array | float:
-        return self.frame[role].to_numpy() if role in self.frame else default
+        return self.arrays.get(role, default)
 
     @property
     def y(self) -> Array:
-        return self.frame["y"].to_numpy()
+        return self.arrays["y"]
+
+    @property
+    def less_offset(self) -> Array:
+        return self.y - self.arrays["offset"] if "offset" in self.arrays else self.y
+
+    @property
+    def prior(self) -> Array | float:
+        """What each of the rows that a row stands for weighs."""
+        return self.get("weight", 1) * self.get("trials", 1)
 
     @property
     def mass(self) -> Array | None:
-        return self.frame["mass"].to_numpy() if "mass" in self.frame else None
+        return self.arrays.get("mass")
 
-    @property
+    @cached_property
     def group(self) -> Array:
+        """Each row's group. A single group's number is given once, and broadcasts."""
         return self.groups.spread(self.ids)
 
     def total(self, values: Array | float) -> Array:
@@ -62,7 +78,8 @@ class Reader:
     """Turns frames into batches. It holds no rows, so it can travel to a worker."""
 
     design: Design
-    # "y", and any of "weight", "count", "trials", "cluster" and "offset".
+    # "y", and any of "weight", "count", "cluster", "offset" and "trials". A weight is a sampling
+    # weight, whereas trials are a glm's prior weights, which divide a row's variance.
     inputs: Inputs
     groups: Groups
 

@@ -62,6 +62,14 @@ class Data:
             return replace(self, held=tuple(self.reader.read(frame)))
         return self
 
+    def sample(self, rows: int) -> "Data | None":
+        """About this many evenly spaced rows, if far more are held and they are one group."""
+        if self.held is None or self.reader.groups.exprs or len(self.held[0]) < 4 * rows:
+            return None
+        # An odd step does not fall in with rows that alternate.
+        frame = self.held[0].frame.gather_every(len(self.held[0]) // rows | 1)
+        return replace(self, held=(self.reader.batch(frame),))
+
     def grouped(self, group: Array, count: int) -> "Data":
         """Complete rows in memory, held sorted by these groups. Each keeps its former "place"."""
         order, groups = grouping(group, count)

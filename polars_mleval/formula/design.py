@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
+from itertools import compress, product
 from typing import NamedTuple
 
 import numpy as np
@@ -43,10 +43,14 @@ class Design:
     intercept: bool
     # A column for every level, for learners that need no reference level.
     one_hot: bool = False
+    # Some of the terms' columns, for a smaller model that is coded like the whole.
+    chosen: list[Coded] | None = None
 
     @cached_property
     def columns(self) -> list[Coded]:
         """Without the intercept's."""
+        if self.chosen is not None:
+            return self.chosen
         coded: list[Coded] = []
         lacks_constant = not self.intercept
         for index, term in enumerate(self.terms):
@@ -112,8 +116,8 @@ class Design:
         ]
         return np.array([np.finfo(float).eps / 2, *each])[1 - self.intercept :]
 
-    def first_terms(self, count: int) -> "Design":
-        return replace(self, terms=self.terms[:count])
+    def only(self, kept: Array) -> "Design":
+        return replace(self, chosen=list(compress(self.columns, kept)))
 
     def exprs(self, schema: pl.Schema) -> list[pl.Expr]:
         return [
@@ -142,11 +146,10 @@ class Design:
     def column(self, values: Sequence[Array], coded: Coded, rows: slice | Array) -> Array:
         result: Array | None = None
         for place, which, contrasted in coded.parts:
-            own = values[place][rows]
+            own = values[place]
+            own = own[rows, which] if own.ndim == 2 else own[rows]
             if self.predictors[place].levels is not None:
                 own = self.predictors[place].indicator(own, which, contrasted=contrasted)
-            elif own.ndim == 2:
-                own = own[:, which]
             result = own if result is None else result * own
         assert result is not None
         return result

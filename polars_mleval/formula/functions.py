@@ -85,7 +85,7 @@ _FROM_NUMPY = "abs cos exp exp2 expm1 floor log10 log1p log2 round sign sin sqrt
 PLAIN: dict[str, Callable[..., Any]] = {
     "I": lambda x: x,
     "c": lambda *values: list(values),
-    "log": lambda x, base=np.e: np.log(x) / np.log(base),
+    "log": lambda x, base=None: np.log(x) if base is None else np.log(x) / np.log(base),
     "exp10": lambda x: 10.0**x,
     "as_numeric": lambda x: np.asarray(x, float),
     "ceiling": np.ceil,

@@ -135,7 +135,14 @@ class Transform:
         arrays = _arrays(self.variable, rows)
         if self.along is None:
             return _checked(self.variable, rows, self._evaluate(arrays, group))
-        return pl.Series(self._slopes(arrays, self.along, group))
+        name, column = self.variable.name, self.variable.columns[self.along]
+        if arrays[self.along].ndim > 1:
+            raise MlevalError(
+                f"The term {shown(name)} computes with the Array {shown(column)}, so it has no one "
+                "slope. Compute it as a column first, or name the other columns."
+            )
+        slope = replace(self.variable, name=f"{name}'s slope")
+        return _checked(slope, rows, self._slopes(arrays, self.along, group))
 
     def _evaluate(self, arrays: list[Array], group: Array) -> Array:
         bases = iter(self.bases)
@@ -154,7 +161,7 @@ class Transform:
         left, right = sides
         is_broken = np.maximum(abs(left), abs(right)) > 100 * np.minimum(abs(left), abs(right))
         flatter = np.where(abs(left) < abs(right), left, right)
-        return np.where(is_broken, flatter, (left + right) / 2).T
+        return np.asarray(np.where(is_broken, flatter, (left + right) / 2).T)
 
     def _check_row_by_row(self, rows: pl.DataFrame, group: Array, expected: pl.Series) -> None:
         places = {0, len(rows) // 2, len(rows) - 1}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,9 +13,10 @@ from polars_mleval.inputs.numbers import FINITE
 from polars_mleval.kernels.segments import Array
 from polars_mleval.kernels.threads import blocks, threaded
 
-# A group this tall is reduced alone, in blocks; shorter ones are reduced many at a time.
-_TALL = 2048
+# A group with this many values is reduced alone, in blocks; smaller ones many at a time.
+_TALL = 8192
 _VALUES_A_BLOCK = 1 << 19
+_ROWS_FOR_A_SHIFT = 256
 # Cross-products lose as many digits as their condition number has: here at most five of sixteen.
 _WORST_CONDITION = 1e5
 
@@ -67,92 +69,158 @@ def triangular(matrices: Array) -> Array:
     return r
 
 
+class Block(NamedTuple):
+    """Equally many rows of each of a few groups."""
+
+    # The groups, by number, and the rows' places in the batch: one line of places per group.
+    ids: Array
+    rows: Array | tuple[None, slice]
+    # For each group, [1, X] less the shift: one line per column. A last line is kept for y.
+    values: Array
+    shift: Array
+
+    def times(self, coefficients: Array) -> Array:
+        """For each group and each line of its coefficients, the rows' linear predictors."""
+        own = coefficients[self.ids]
+        width = own.shape[2]
+        products = own @ self.values[:, -1 - width : -1]
+        products += own @ self.shift[:, -1 - width : -1, None]
+        return np.asarray(products)
+
+
+# Gives a block's response and its rows' masses, or None if all weigh 1. It may see a row twice.
+Respond: TypeAlias = Callable[[Block], tuple[Array, Array | None]]
+
+
 def factorise(design: Design, batch: Batch, y: Array, mass: Array | None) -> Factors:
     """The factors of all groups, empty for those that have no rows in this batch."""
-    width, groups = len(design.columns) + 2, batch.groups
-    factors = Factors.empty(len(batch.n_missing), width)
+    return factorise_blocks(
+        design, batch, lambda block: (y[block.rows], None if mass is None else mass[block.rows])
+    )
 
-    def shifted(rows: slice | Array, shift: Array) -> Array:
-        """A row for each column, and a column for each of these rows."""
-        own = y[rows]
-        values = np.empty((width, len(own)))
-        values[0] = 1
-        for index, coded in enumerate(design.columns, 1):
-            np.subtract(design.column(batch.values, coded, rows), shift[index], out=values[index])
-        np.subtract(own, shift[-1], out=values[-1])
-        return values
 
-    for index in np.flatnonzero(groups.sizes >= _TALL).tolist():
-        start, stop = groups.offsets[index : index + 2].tolist()
-        found = _of_tall(shifted, mass, start, stop, width)
-        factors.shift[batch.ids[index]], factors.r[batch.ids[index]] = found
-    # Groups of like height are padded with zeros to one height.
-    heights = np.where(groups.sizes < _TALL, 2 ** np.ceil(np.log2(groups.sizes)), 0).astype(int)
-    for height in np.unique(heights[heights > 0]).tolist():
-        alike = np.flatnonzero(heights == height)
-
-        def of_short(block: slice, alike: Array = alike, height: int = height) -> None:
-            chosen, places = alike[block], np.arange(height)
-            rows = groups.starts[chosen, None] + np.minimum(places, groups.sizes[chosen, None] - 1)
-            weights = (places < groups.sizes[chosen, None]) * (1.0 if mass is None else mass[rows])
-            values = shifted(rows.ravel(), np.zeros(width)).reshape(width, *rows.shape)
-            shift = _weighted_means(values, weights)
-            values -= shift[..., None]
-            values *= np.sqrt(weights)
-            factors.shift[batch.ids[chosen]] = shift.T
-            factors.r[batch.ids[chosen]] = triangular(values.transpose(1, 2, 0))
-
-        list(threaded(of_short, blocks(len(alike), max(_VALUES_A_BLOCK // (height * width), 1))))
-    if not np.isfinite(factors.r).all():
+def factorise_blocks(
+    design: Design, batch: Batch, respond: Respond, wanted: Array | None = None
+) -> Factors:
+    """`factorise` for a response that is computed from each block while that is in the cache."""
+    reducer, sizes = _Reducer(design, batch, respond), batch.groups.sizes
+    if wanted is not None:
+        sizes = sizes * wanted[batch.ids]
+    is_tall = sizes * reducer.width >= _TALL
+    if is_tall.any():
+        reducer.reduce_tall(np.flatnonzero(is_tall))
+    if len(short := np.flatnonzero(~is_tall & (sizes > 0))):
+        reducer.reduce_short(short)
+    if not np.isfinite(reducer.factors.r).all():
         design.verify(batch.frame)
         FINITE.verify("the response", batch.frame["y"])
         raise MlevalError("The values are too large to square in Float64. Rescale them.")
-    return factors
+    return reducer.factors
 
 
-def _weighted_means(values: Array, weights: Array) -> Array:
-    means: Array = (values * weights).sum(axis=-1) / weights.sum(axis=-1)
-    means[0] = 0
-    return means
+class _Reducer:
+    """Fills in the factors of a batch's groups, which it knows by their places in the batch."""
 
+    def __init__(self, design: Design, batch: Batch, respond: Respond) -> None:
+        self.design, self.batch, self.respond = design, batch, respond
+        self.width = len(design.columns) + 2
+        self.factors = Factors.empty(len(batch.n_missing), self.width)
 
-def _of_tall(
-    shifted: Callable[[slice, Array], Array], mass: Array | None, start: int, stop: int, width: int
-) -> tuple[Array, Array]:
-    sample = slice(start, stop, (stop - start) // 256)
-    values = shifted(sample, np.zeros(width))
-    shift = _weighted_means(values, np.ones(values.shape[1]) if mass is None else mass[sample])
+    def _values(
+        self, places: Array, rows: Array | slice, height: int
+    ) -> tuple[Array, Array | None]:
+        """[1, X, y] less the groups' shifts so far, and the rows' masses."""
+        ids = self.batch.ids[places]
+        values, shift = np.empty((len(ids), self.width, height)), self.factors.shift[ids]
+        values[:, 0] = 1
+        for index, coded in enumerate(self.design.columns, 1):
+            column = self.design.column(self.batch.values, coded, rows)
+            np.subtract(column, shift[:, index, None], out=values[:, index])
+        block = Block(ids, (None, rows) if isinstance(rows, slice) else rows, values, shift)
+        y, mass = self.respond(block)
+        np.subtract(y, shift[:, -1:], out=values[:, -1])
+        return values, mass
 
-    def weighted(block: slice) -> Array:
-        rows = slice(start + block.start, start + block.stop)
-        values = shifted(rows, shift)
-        if mass is not None:
-            values *= np.sqrt(mass[rows])
+    def _centred(self, places: Array, rows: Array, is_own: Array | float) -> Array:
+        """Set the groups' shifts to the means of these rows, and give them shifted and weighted."""
+        values, mass = self._values(places, rows, rows.shape[1])
+        weights = np.ones(rows.shape) * is_own * (1 if mass is None else mass)
+        total = weights.sum(axis=1, keepdims=True)
+        shift = (values @ weights[..., None])[..., 0] / np.where(total > 0, total, 1)
+        shift[:, 0] = 0
+        self.factors.shift[self.batch.ids[places]] = shift
+        values -= shift[..., None]
+        values *= np.sqrt(weights)[:, None]
         return values
 
-    def cross_products(block: slice) -> Array:
-        values = weighted(block)
-        return np.asarray(np.matmul(values, values.T))
+    def reduce_short(self, places: Array) -> None:
+        """Groups of like height are padded with zeros to one height."""
+        starts, sizes = self.batch.groups.starts, self.batch.groups.sizes
 
-    pieces = blocks(stop - start, max(_VALUES_A_BLOCK // width, 4 * width))
-    r = _cholesky_if_safe(sum(threaded(cross_products, pieces), np.zeros((width, width))))
-    if r is None:
-        r = np.zeros((width, width))
-        for piece in threaded(lambda block: triangular(weighted(block).T), pieces):
-            r = triangular(np.vstack([r, piece]))
-    return shift, r
+        def reduce(chosen: Array) -> None:
+            own, steps = sizes[chosen, None], np.arange(sizes[chosen].max())
+            rows = starts[chosen, None] + np.minimum(steps, own - 1)
+            values = self._centred(chosen, rows, steps < own)
+            self.factors.r[self.batch.ids[chosen]] = triangular(values.transpose(0, 2, 1))
+
+        list(threaded(reduce, alike_heights(places, sizes[places], self.width)))
+
+    def reduce_tall(self, places: Array) -> None:
+        starts, sizes = self.batch.groups.starts[places], self.batch.groups.sizes[places]
+        for some in blocks(
+            len(places), max(_VALUES_A_BLOCK // (self.width * _ROWS_FOR_A_SHIFT), 1)
+        ):
+            spaced = sizes[some, None] * np.arange(_ROWS_FOR_A_SHIFT) // _ROWS_FOR_A_SHIFT
+            self._centred(places[some], starts[some, None] + spaced, 1)
+        height = max(_VALUES_A_BLOCK // self.width, 4 * self.width)
+        pieces = [
+            (index, slice(start + block.start, start + block.stop))
+            for index, (start, size) in enumerate(zip(starts.tolist(), sizes.tolist(), strict=True))
+            for block in blocks(size, height)
+        ]
+
+        def weighted(piece: tuple[int, slice]) -> Array:
+            index, rows = piece
+            values, mass = self._values(places[index : index + 1], rows, rows.stop - rows.start)
+            if mass is not None:
+                values *= np.sqrt(mass)
+            return np.asarray(values[0])
+
+        def cross_products(piece: tuple[int, slice]) -> Array:
+            values = weighted(piece)
+            return np.asarray(values @ values.T)
+
+        products = np.zeros((len(places), self.width, self.width))
+        for (index, _), found in zip(pieces, threaded(cross_products, pieces), strict=True):
+            products[index] += found
+        r, is_safe = _cholesky_if_safe(products)
+        unsafe = [piece for piece in pieces if not is_safe[piece[0]]]
+        factors = threaded(lambda piece: triangular(weighted(piece).T), unsafe)
+        for (index, _), found in zip(unsafe, factors, strict=True):
+            r[index] = triangular(np.vstack([r[index], found]))
+        self.factors.r[self.batch.ids[places]] = r
 
 
-def _cholesky_if_safe(products: Array) -> Array | None:
-    """The factor from cross-products, if they are well conditioned. Zero columns stay zero."""
-    lengths = np.sqrt(products.diagonal())
-    used = np.ix_(lengths > 0, lengths > 0)
-    scaled = (products / np.outer(lengths, lengths))[used]
-    if not np.isfinite(products).all() or not scaled.size:
-        return None
-    smallest, largest = np.linalg.eigvalsh(scaled)[[0, -1]]
-    if largest > _WORST_CONDITION * smallest:
-        return None
-    r = np.zeros_like(products)
-    r[used] = np.linalg.cholesky(scaled, upper=True) * lengths[lengths > 0]
-    return r
+def alike_heights(places: Array, sizes: Array, width: int) -> list[Array]:
+    """The places, in lots whose sizes differ at most twofold and whose values fill a block."""
+    doublings, lots = np.ceil(np.log2(sizes)).astype(int), []
+    for doubling in np.unique(doublings).tolist():
+        alike = places[doublings == doubling]
+        size = max(_VALUES_A_BLOCK // (width << doubling), 1)
+        lots += [alike[block] for block in blocks(len(alike), size)]
+    return lots
+
+
+def _cholesky_if_safe(products: Array) -> tuple[Array, Array]:
+    """The factors from cross-products where these are well conditioned, and 0 elsewhere."""
+    lengths, identity = np.sqrt(products.diagonal(0, 1, 2)), np.eye(products.shape[1])
+    # A column of zeros stands as one of length 1, and is 0 again in the factor.
+    unit = np.where(lengths > 0, lengths, 1)
+    scaled = products / unit[:, None] / unit[..., None] + identity * (lengths == 0)[:, None]
+    is_safe = np.isfinite(scaled).all(axis=(1, 2))
+    scaled[~is_safe] = identity
+    values = np.linalg.eigvalsh(scaled)
+    is_safe &= values[:, -1] <= _WORST_CONDITION * values[:, 0]
+    scaled[~is_safe] = identity
+    kept = np.where(is_safe[:, None], lengths, 0)
+    return np.linalg.cholesky(scaled, upper=True) * kept[:, None], is_safe

@@ -1,111 +1,167 @@
-"""The plain sentences that open the summary of an `lm` or a `glm`."""
+"""The plain sentences that open and close the summary of an `lm` or a `glm`."""
 
-from typing import Any
-
-import numpy as np
 import polars as pl
 
-from polars_mleval.formula.design import Coded, Design
-from polars_mleval.inference.distributions import adjusted, chi2_p_value
-from polars_mleval.linear.covariance import Covariance
-from polars_mleval.linear.fitted import Fitted
+from polars_mleval.formula.design import Design
+from polars_mleval.linear.assessment import Assessment
 from polars_mleval.render import numbers
+from polars_mleval.reports.scored import rows_used
 
-# True Poisson counts have up to 1.16 of deviance a degree of freedom, when their mean is small.
-_OVERDISPERSED = 1.3
+_PHRASES = {
+    "rises": "rises with",
+    "falls": "falls with",
+    "higher": "is higher where",
+    "lower": "is lower where",
+    "depends": "depends on",
+}
 
 
-def findings(
-    fitted: Fitted,
-    covariance: Covariance,
-    row: dict[str, Any],
-    terms: pl.DataFrame,
-    confidence: float,
-) -> list[str]:
-    """From the row of statistics, and the coefficients less the intercept."""
-    family, data = fitted.estimates.family, fitted.data
-    name = data.reader.inputs.fields["y"].column.name
-    response = f"the chance of {name}" if family and family.name == "binomial" else name
-    sentences = _overdispersion(fitted, covariance, row) or [
-        *_overall(row, covariance, confidence),
-        *_clear_terms(data.design, terms, response, confidence),
-    ]
-    if aliased := terms.filter(pl.col("estimate").is_null())["term"].to_list():
+def findings(found: Assessment) -> list[str]:
+    sentences = [*_missing(found), *_overdispersion(found)]
+    if found.terms is None:
+        return [*sentences, *_of_groups(found)]
+    if not found.covariance.is_too_small[0]:
+        sentences += [*_overall(found), *_terms(found, found.terms)]
+    if aliased := found.coefficients.filter(pl.col("estimate").is_null())["term"].to_list():
         sentences.append(f"Aliased, and so not estimated: {numbers.series(aliased, 10)}.")
     return sentences
 
 
-def _overdispersion(fitted: Fitted, covariance: Covariance, row: dict[str, Any]) -> list[str]:
-    """Said in place of the claims that it would make unsafe."""
-    family = fitted.estimates.family
-    if family is None or family.name != "poisson" or covariance.name != "classical":
+def _missing(found: Assessment) -> list[str]:
+    if found.missing is None:
         return []
-    deviance, df = row["deviance"], row["df_residual"]
-    if deviance <= _OVERDISPERSED * df or not chi2_p_value(np.array([deviance]), df)[0] < 0.01:
-        return []
+    (share, columns), fitted = found.missing, found.fitted
+    where = f" in {numbers.series(columns)}" if columns else ""
     return [
-        f"The counts vary more than a Poisson model allows: the deviance is {deviance / df:,.1f} "
-        "times its degrees of freedom. So the tests and intervals below overstate certainty; "
-        'refit with vcov="HC3".'
+        f"Nulls{where} left out {numbers.counted(fitted.n_missing.sum(), 'row')}, or "
+        f"{numbers.percent(share)} of all. The model describes only the other "
+        f"{numbers.count(fitted.n.sum())}, which may differ from them."
     ]
 
 
-def _overall(row: dict[str, Any], covariance: Covariance, confidence: float) -> list[str]:
-    p_value, test = row.get("f_p_value"), "F test"
-    if "deviance" in row and covariance.name == "classical" and row["df_null"] > row["df_residual"]:
-        fall, df = row["null_deviance"] - row["deviance"], row["df_null"] - row["df_residual"]
-        p_value, test = float(chi2_p_value(np.array([fall]), df)[0]), "likelihood-ratio test"
-    if p_value is None:
+def _overdispersion(found: Assessment) -> list[str]:
+    covariance, start = found.covariance, found.fitted.family.overdispersion
+    excessive = covariance.dispersion.is_excessive
+    if not excessive.any():
         return []
-    verdict = (
-        "explain the response better than"
-        if p_value < 1 - confidence
-        else "do not clearly improve on"
-    )
-    return [
-        f"Together, the predictors {verdict} a model without them ({test}, "
-        f"{numbers.p_phrase(p_value)})."
-    ]
-
-
-def _clear_terms(
-    design: Design, terms: pl.DataFrame, response: str, confidence: float
-) -> list[str]:
-    sentences = []
-    if tested := terms["p_value"].count():
-        is_clear = adjusted(terms["p_value"].to_numpy()) < 1 - confidence
-        marked = terms.with_columns(role=pl.Series([_role(design, one) for one in design.columns]))
-        clear = marked.filter(is_clear).sort("p_value", maintain_order=True)
-        sides = {
-            "rises with": clear.filter(pl.col("estimate") > 0, role="effect"),
-            "falls with": clear.filter(pl.col("estimate") < 0, role="effect"),
-            "depends on": clear.filter(role="part"),
-        }
-        moves = [
-            f"{verb} {numbers.series(found['term'].to_list())}"
-            for verb, found in sides.items()
-            if len(found)
-        ]
-        allowing = (
-            f"Allowing for the other terms and for {tested:,} tests"
-            if tested > 1
-            else "In this model"
+    evidence = f" in {numbers.counted(excessive.sum(), 'group')}"
+    if found.terms is not None:
+        evidence = f" (dispersion {numbers.number(covariance.dispersion.pearson[0], 3)})"
+    outcome = "The standard errors are robust, and allow for that."
+    if covariance.is_too_small.any():
+        outcome = (
+            "The classical standard errors are then too small, so no conclusion is drawn from "
+            "them. Leave out `vcov` for errors that hold."
         )
-        if moves or clear.is_empty():
-            claim = f"{response} {', and '.join(moves)}" if moves else "no effect is clear"
-            sentences.append(f"{allowing}, {claim}.")
+    return [f"{start}{evidence}. {outcome}"]
+
+
+def overall_test_name(found: Assessment) -> str:
+    if found.covariance.is_robust[0]:
+        return "robust Wald test"
+    return "F test" if found.fitted.family.estimates_dispersion else "likelihood-ratio test"
+
+
+def _overall(found: Assessment) -> list[str]:
+    if found.is_overall_clear is None or not found.fitted.data.design.intercept:
+        return []
+    verdict = "do not clearly improve on"
+    if found.is_overall_clear:
+        verdict = "explain the response better than"
+    return [
+        f"Together, the predictors {verdict} a model without them ({overall_test_name(found)}, "
+        f"{numbers.p_phrase(found.overall.p_value[0])})."
+    ]
+
+
+def _terms(found: Assessment, terms: pl.DataFrame) -> list[str]:
+    name = found.fitted.data.reader.inputs.fields["y"].column.name
+    subject = pl.concat_str("term", "level", separator=" is ", ignore_nulls=True)
+    ranked = terms.sort("p_value", maintain_order=True).with_columns(subject)
+    moves = [
+        f"{phrase} {numbers.series(names)}"
+        for verdict, phrase in _PHRASES.items()
+        if (names := ranked.filter(verdict=verdict)["term"].to_list())
+    ]
+    sentences, tested = [], terms["p_adjusted"].count()
+    if tested:
+        allowing, claim = "In this model", "no effect is clear"
+        if len(terms) > 1:
+            allowing = "Allowing for the other terms"
+        if tested > 1:
+            allowing += f" and for {tested:,} tests"
+            claim = "no single term has a clear effect"
+        if moves:
+            claim = f"{found.fitted.family.predicts.format(name)} {', and '.join(moves)}"
+        sentences.append(f"{allowing}, {claim}.")
+    if untested := terms.filter(verdict="untested")["term"].to_list():
+        sentences.append(f"No test is possible for {numbers.series(untested, 10)}.")
     return sentences
 
 
-def _role(design: Design, coded: Coded) -> str:
-    """A sign is an "effect" only if no other column moves with it. A "level" has no baseline."""
-    [first, *others] = coded.parts
-    predictor = design.predictors[first.predictor]
-    if not others and predictor.is_categorical and not first.contrasted:
-        return "level"
-    columns = [
-        {name for at in term for name in design.predictors[at].transform.variable.columns}
-        for term in design.terms
+def _of_groups(found: Assessment) -> list[str]:
+    fitted, keys = found.fitted, ", ".join(found.fitted.data.source.keys.values())
+    sentences = [
+        f"There is a model for each of {numbers.counted(len(fitted.n), 'group')} by {keys}."
     ]
-    shared = sum(bool(columns[coded.term] & one) for one in columns) > 1
-    return "part" if others or shared or len(predictor.transform.suffixes) > 1 else "effect"
+    if failed := int((~fitted.exists).sum()):
+        sentences.append(f"{failed:,} of them could not be fitted; `statistics` notes why.")
+    return sentences
+
+
+def methods(found: Assessment) -> list[str]:
+    fitted, fields = found.fitted, found.fitted.data.reader.inputs.fields
+    response = fields["y"].column.name
+    lines = [
+        rows_used(int(fitted.n.sum()), int(fitted.n_missing.sum())),
+        f"{_how_fitted(found)} The response is {response}.",
+    ]
+    labels = {"weight": "weight", "trials": "number of trials", "count": "count"}
+    if not fitted.family.has_classes:
+        labels["trials"] = "prior weight"
+    lines += [
+        f"The {label} is {fields[role].column.description}."
+        for role, label in (labels | {"cluster": "cluster", "offset": "offset"}).items()
+        if role in fields
+    ]
+    return [*lines, _errors(found), *_codings(fitted.data.design)]
+
+
+def _how_fitted(found: Assessment) -> str:
+    fitted, family = found.fitted, found.fitted.family
+    if fitted.iterations is None:
+        return "Fitted by least squares."
+    method = "quasi-likelihood" if family.outcome is None else "maximum likelihood"
+    how = (
+        f"Fitted by {method}, {family.name.replace('_', ' ')} family with {family.link.name} link."
+    )
+    if not fitted.exists.any():
+        return how
+    steps = numbers.counted(fitted.iterations[fitted.exists].max(), "iteration")
+    if found.terms is None:
+        return f"{how} Each fit that is shown converged in at most {steps}."
+    return f"{how} The fit converged in {steps}."
+
+
+def _errors(found: Assessment) -> str:
+    covariance = found.covariance
+    kind = covariance.name
+    if covariance.is_robust.any() and not covariance.is_robust.all():
+        kind = f"{kind} in overdispersed groups and classical in the others"
+    if covariance.units is not None:
+        kind += ", with Satterthwaite's degrees of freedom"
+    return f"Standard errors are {kind}. Intervals are Wald's."
+
+
+def _codings(design: Design) -> list[str]:
+    places = (part.predictor for coded in design.columns for part in coded.parts if part.contrasted)
+    references, sums = [], []
+    for predictor in (design.predictors[place] for place in dict.fromkeys(places)):
+        if predictor.is_sum_coded:
+            sums.append(predictor.name)
+        else:
+            references.append(f"{predictor.level_names[0]} for {predictor.name}")
+    lines = [f"Reference levels: {numbers.series(references, 10)}."] if references else []
+    if sums:
+        lines.append(f"Each level of {numbers.series(sums, 10)} is compared with the levels' mean.")
+    return lines

@@ -9,11 +9,11 @@ from polars_mleval.formula.batches import Batch
 from polars_mleval.formula.data import Data
 from polars_mleval.formula.design import Design
 from polars_mleval.kernels.segments import Array
-from polars_mleval.kernels.threads import blocks
-from polars_mleval.linear.families import Family
+from polars_mleval.kernels.threads import blocks, threaded
+from polars_mleval.linear.families import GAUSSIAN, Family
 from polars_mleval.linear.solve import Solution
 
-_VALUES_A_BLOCK = 1 << 20
+_VALUES_A_BLOCK = 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,10 +22,10 @@ class Estimates:
 
     design: Design
     solution: Solution
-    family: Family | None = None
+    family: Family = GAUSSIAN
     # A glm's covariance comes from the weights of its last step, which started from these.
     previous: Array | None = None
-    # The terms whose column a group leaves out, as that of its own reference level.
+    # The coefficients that a group's own coding of its levels leaves out.
     displaced: Array | None = None
 
     def linear_predictor(self, batch: Batch, coefficients: Array | None = None) -> Array:
@@ -35,30 +35,43 @@ class Estimates:
 
     def working(self, batch: Batch) -> tuple[Array, Array]:
         """Each row's weight in the least-squares fit, per unit of count, and its residual there."""
-        eta, weight = self.linear_predictor(batch), batch.get("weight", 1)
-        if self.family is None:
-            return np.broadcast_to(weight, eta.shape), batch.y - eta
-        residual, variance = self.family.residual_and_variance(batch.y, eta)
-        before = self.family.start(batch.y, weight)
+        family = self.family.at(batch.group)
+        weight, residual, _ = family.working(batch.y, self.linear_predictor(batch))
         if self.previous is not None:
-            before = self.linear_predictor(batch, self.previous)
-        return weight * self.family.residual_and_variance(batch.y, before)[1], residual / variance
+            weight = family.working(batch.y, self.linear_predictor(batch, self.previous)).weight
+        return weight * batch.prior, residual
 
     def times(self, values: list[Array], group: Array, size: int, matrices: Array) -> Array:
         """Each row of the model's matrix times its group's matrix."""
         width = len(self.design.names)
         result = np.empty((size, matrices.shape[2]))
-        step = _VALUES_A_BLOCK // (width if len(matrices) == 1 else width * width)
-        for rows in blocks(size, max(step, 1)):
+
+        def fill(rows: slice) -> None:
             matrix = self.design.matrix(values, rows.stop - rows.start, rows)
             if len(matrices) == 1:
-                result[rows] = matrix @ matrices[0]
+                np.matmul(matrix, matrices[0], out=result[rows])
             else:
-                result[rows] = np.einsum("np,npq->nq", matrix, matrices[group[rows]])
+                np.einsum("np,npq->nq", matrix, matrices[group[rows]], out=result[rows])
+
+        step = _VALUES_A_BLOCK // (width if len(matrices) == 1 else width * width)
+        list(threaded(fill, blocks(size, max(step, 1))))
         return result
 
     def whitened(self, batch: Batch) -> Array:
         return self.times(batch.values, batch.group, len(batch), self.solution.whitening)
+
+    def determines(self, combinations: Array) -> Array:
+        """For each group and each of its combinations of coefficients, whether the rows fix it."""
+        solution = self.solution
+        scaled = combinations / np.where(solution.scale > 0, solution.scale, 1)[:, None]
+        excess = combinations - combinations @ solution.dependence
+        allowed = abs(scaled).max(axis=2, keepdims=True) * solution.scale[:, None] * self.tolerance
+        return np.asarray(((abs(excess) <= allowed) | ~solution.aliased[:, None]).all(axis=2))
+
+    @property
+    def tolerance(self) -> float:
+        """The relative error within which a relation between columns counts as met."""
+        return max(1e-7, 100 * float(self.design.rounding.max()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,24 +84,34 @@ class Fitted:
     deviance: Array
     # Why some groups have no fit.
     failures: list[tuple[Array, str]]
+    # None for lm, which needs none.
+    iterations: Array | None = None
+    # A glm's sum of weights, counts and trials, and its mean response.
+    mass: Array | None = None
+    mean: Array | None = None
 
     @property
     def solution(self) -> Solution:
         return self.estimates.solution
 
+    @property
+    def family(self) -> Family:
+        return self.estimates.family
+
+    @property
+    def is_linear(self) -> bool:
+        return self.iterations is None
+
     @cached_property
     def exists(self) -> Array:
         return np.asarray(~np.logical_or.reduce([applies for applies, _ in self.failures]))
 
-    @property
+    @cached_property
     def df_residual(self) -> Array:
         return np.where(self.exists, self.n - self.solution.rank, np.nan)
 
-    @property
-    def dispersion(self) -> Array:
-        if self.estimates.family is not None:
-            return np.where(self.exists, 1, np.nan)
-        return self.deviance / np.where(self.df_residual > 0, self.df_residual, np.nan)
+    def where_fitted(self, values: Array) -> Array:
+        return np.where(self.exists, values.T, np.nan).T
 
 
 def too_few_rows(solution: Solution, n: Array) -> list[tuple[Array, str]]:

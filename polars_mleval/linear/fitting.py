@@ -1,4 +1,4 @@
-"""Least squares in one pass, and a glm by reweighting it."""
+"""A generalised linear model, by iteratively reweighted least squares."""
 
 from dataclasses import dataclass, replace
 
@@ -8,150 +8,217 @@ from polars_mleval.formula.batches import Batch
 from polars_mleval.formula.data import Data
 from polars_mleval.inputs.errors import listing
 from polars_mleval.kernels.segments import Array
-from polars_mleval.linear.factors import Factors, factorise
+from polars_mleval.linear.factors import Block, Factors, factorise_blocks
 from polars_mleval.linear.families import Family
 from polars_mleval.linear.fitted import Estimates, Fitted, too_few_rows
-from polars_mleval.linear.refinement import refined
-from polars_mleval.linear.solve import Solution, solve
+from polars_mleval.linear.solve import solve
 
-# R's criterion, so that the same step is the last.
-_CONVERGED = 1e-8
-_MOST_STEPS = 60
-# Under separation the deviance settles, while each step still moves some linear predictor by 1.
-_STILL_MOVING = 0.25
-_STEPS_BEFORE_SEPARATION = 8
+# A small fit takes R's steps and stops by R's rule, so that it prints R's digits. Any other runs
+# until a step gains next to nothing, so that where it started makes no difference.
+_MOST_ROWS_LIKE_R = 20_000
+_SETTLED = 1e-8
+_NO_GAIN = 1e-17
+_MOST_STEPS = 100
+# Under separation the deviance settles, while each step still moves some row by about 1.
+_STILL_MOVING = 0.05
+_SAMPLE_ROWS = 16_000
+_MOST_STEPS_FROM_A_SAMPLE = 12
 
 
 @dataclass(frozen=True, eq=False)
-class Pass:
+class _Pass:
+    """What the rows say at some coefficients. The factors give the step from there."""
+
     factors: Factors
-    # A row each for n, n_missing and a sum that depends on the model.
-    sums: Array
-    largest_move: Array
+    deviance: Array
+    # The most that the last step moved the natural parameter of a row that still has weight.
+    move: Array
 
-    @classmethod
-    def of(
-        cls, batch: Batch, factors: Factors, values: Array | float, move: Array | None = None
-    ) -> "Pass":
-        count, moves = batch.get("count", 1), np.zeros(len(batch.n_missing))
-        if move is not None:
-            moves[batch.ids] = batch.groups.max(move)
-        sums = np.array([batch.total(count), batch.n_missing, batch.total(count * values)])
-        return cls(factors, sums, moves)
-
-    def merge(self, other: "Pass") -> "Pass":
+    def merge(self, other: "_Pass") -> "_Pass":
         factors = Factors.merged([self.factors, other.factors])
-        return Pass(
-            factors, self.sums + other.sums, np.maximum(self.largest_move, other.largest_move)
-        )
+        return _Pass(factors, self.deviance + other.deviance, np.maximum(self.move, other.move))
 
 
-def least_squares(data: Data) -> tuple[Fitted, Array]:
-    """The fit, and each group's sum of log weights."""
+def _pass(
+    data: Data, family: Family, path: Array | None, wanted: Array | None, *, observed: bool = True
+) -> _Pass:
+    """`path` holds each group's coefficients and its last step. None is the family's own start."""
     design = data.design
 
-    def summarise(batch: Batch) -> Pass:
-        factors = factorise(design, batch, batch.y, batch.mass)
-        return Pass.of(batch, factors, np.log(batch.get("weight", 1)))
+    def summarise(batch: Batch) -> _Pass:
+        y, mass = batch.y, batch.mass
+        offset, trials = batch.arrays.get("offset"), batch.arrays.get("trials")
+        deviances, moves = np.zeros(len(batch)), np.zeros(len(batch))
 
-    found = data.fold(summarise, Pass.merge)
-    n, n_missing, log_weights = found.sums
-    displaced = design.displaced(data.present, len(n))
-    solution = refined(data, found.factors, solve(found.factors, design, displaced))
-    estimates = Estimates(design, solution, displaced=displaced)
-    return Fitted(
-        data, estimates, n, n_missing, solution.sse, too_few_rows(solution, n)
-    ), log_weights
+        def respond(block: Block) -> tuple[Array, Array]:
+            rows, own = block.rows, family.at(block.ids[:, None])
+            given, known = y[rows], 0 if offset is None else offset[rows]
+            if path is None:
+                eta = own.link.eta(own.start(given, 1 if trials is None else trials[rows]))
+                weight, residual, _ = own.working(given, eta)
+                residual += eta - known
+            else:
+                eta, move = block.times(path).transpose(1, 0, 2)
+                eta += known
+                weight, residual, pace = own.working(given, eta, observed=observed)
+                moves[rows] = abs(move if pace is None else move * pace) * (weight > 0)
+            deviances[rows] = deviance = own.deviance(given, eta)
+            if not np.isfinite(deviance.sum() + np.vdot(weight, residual)):
+                is_valid = np.isfinite(deviance + weight * residual)
+                deviances[rows] = np.where(is_valid, deviance, np.nan)
+                weight, residual = np.where(is_valid, weight, 0), np.where(is_valid, residual, 0)
+            return residual, weight if mass is None else weight * mass[rows]
 
-
-def _step(data: Data, family: Family, current: Array | None, previous: Array | None) -> Pass:
-    """The deviance at the current coefficients, and the factors that give the next."""
-    design = data.design
-
-    def summarise(batch: Batch) -> Pass:
-        y, weight, offset = batch.y, batch.get("weight", 1), batch.get("offset", 0)
-        if current is None:
-            eta, move = family.start(y, weight), None
-        else:
-            eta = design.combine(batch.values, current, batch.group, len(batch)) + offset
-            change = current if previous is None else current - previous
-            move = np.abs(design.combine(batch.values, change, batch.group, len(batch)))
-        residual, variance = family.residual_and_variance(y, eta)
-        mass = variance if batch.mass is None else variance * batch.mass
-        factors = factorise(design, batch, eta - offset + residual / variance, mass)
-        return Pass.of(batch, factors, weight * family.deviance(y, eta), move)
-
-    return data.fold(summarise, Pass.merge)
-
-
-def reweighted(data: Data, family: Family) -> Fitted:
-    """Iteratively reweighted least squares, step for step as R's `glm.fit`."""
-    found = _step(data, family, None, None)
-    n, n_missing, deviance = found.sums
-    displaced = data.design.displaced(data.present, len(n))
-    solution = solve(found.factors, data.design, displaced)
-    rank, failures = solution.rank, too_few_rows(solution, n)
-    active = ~(failures[0][0] | failures[1][0])
-    stalls, converged = np.zeros(len(n), int), np.zeros(len(n), bool)
-    previous: Array | None = None
-    for _ in range(_MOST_STEPS):
-        current = solution.coefficients * (active | converged)[:, None]
-        found = _step(data, family, current, previous)
-        reached = found.sums[2]
-        settled = np.abs(reached - deviance) < _CONVERGED * (np.abs(reached) + 0.1)
-        worse = ~settled & ~(reached < deviance) & (previous is not None)
-        converged |= (
-            active & settled & (found.largest_move < _STILL_MOVING) & (previous is not None)
+        factors, move = (
+            factorise_blocks(design, batch, respond, wanted),
+            np.zeros(len(batch.n_missing)),
         )
-        stalls += active & settled & ~converged
-        deviance = np.where(active & ~worse, reached, deviance)
-        active &= ~converged & (stalls < _STEPS_BEFORE_SEPARATION)
-        if not active.any():
-            break
-        following = solve(found.factors, data.design, displaced)
-        if previous is not None:
-            halved = replace(solution, coefficients=(current + previous) / 2)
-            following = halved.where(worse, following)
-        previous = (
-            current if previous is None else np.where((active & ~worse)[:, None], current, previous)
-        )
-        solution = following.where(active, solution)
-    converged &= solution.rank == rank
-    failed = ~converged & ~(failures[0][0] | failures[1][0])
-    separated = failed & ((stalls > 0) | (solution.rank < rank))
-    through = _diverging(data, solution, previous) if len(n) == 1 else ""
-    failures += [
-        (separated, f"not fitted: {family.separation}{through}, so no finite estimate exists"),
-        (failed & ~separated, f"not fitted: no convergence in {_MOST_STEPS} steps"),
-    ]
-    estimates = Estimates(data.design, solution, family, previous, displaced)
-    return Fitted(data, estimates, n, n_missing, deviance, failures)
+        if family.separation is not None:
+            move[batch.ids] = batch.groups.max(moves)
+        return _Pass(factors, batch.total(deviances if mass is None else deviances * mass), move)
+
+    return data.fold(summarise, _Pass.merge)
 
 
-def _diverging(data: Data, solution: Solution, previous: Array | None) -> str:
-    if previous is None:
-        return ""
-    moving = np.abs(solution.coefficients - previous)[0] > 1e-3 * np.abs(previous[0]) + 1e-9
-    names = np.array(data.design.names)[moving & (data.design.term_of >= 0)].tolist()
-    return f" through {listing(names)}" if names else ""
-
-
-def null_deviance(fitted: Fitted) -> Array:
-    """The deviance with the intercept and the offset alone."""
-    data, family = fitted.data, fitted.estimates.family
-    assert family is not None
-    if data.design.intercept:
-        return reweighted(data.with_design(data.design.first_terms(0)), family).deviance
-    return np.asarray(_step(data, family, 0 * fitted.solution.coefficients, None).sums[2])
-
-
-def log_likelihood(fitted: Fitted) -> Array:
-    estimates, family = fitted.estimates, fitted.estimates.family
-    assert family is not None
+def _totals(data: Data) -> Array:
+    """One line each for n, n_missing, the sum of masses and that of mass times response."""
 
     def summarise(batch: Batch) -> Array:
-        eta = estimates.linear_predictor(batch)
-        each = family.log_likelihood(batch.y, eta, batch.get("weight", 1))
-        return batch.total(each * batch.get("count", 1))
+        mass = batch.get("mass", 1)
+        sums = [batch.total(values) for values in (batch.get("count", 1), mass, mass * batch.y)]
+        return np.array([sums[0], batch.n_missing, *sums[1:]])
 
-    return fitted.data.total(summarise)
+    return data.total(summarise)
+
+
+class _Search:
+    """Newton's method for all groups at once. A step that makes a fit worse is halved."""
+
+    def __init__(self, data: Data, family: Family, start: Array | None) -> None:
+        self.data, self.family = data, family
+        self.n, self.n_missing, self.mass, total = _totals(data)
+        self.mean, groups = total / self.mass, len(self.n)
+        self.displaced = data.design.displaced(data.present, groups)
+        is_weighted = "weight" in data.reader.inputs
+        # R would start from a binomial's sampling weights as if they were trials.
+        starts_like_r = start is None and not (is_weighted and family.has_classes)
+        self.like_r = (self.n < _MOST_ROWS_LIKE_R) & (family.is_natural and starts_like_r)
+        self.unit = self.mass / self.n if is_weighted else np.minimum(self.mass / self.n, 1)
+        found = _pass(data, family, None if start is None else _path(start, start), None)
+        self.solution = solve(found.factors, data.design, self.displaced)
+        self.rank, self.failures = self.solution.rank, too_few_rows(self.solution, self.n)
+        self.active = ~(self.failures[0][0] | self.failures[1][0])
+        self.converged, self.stalled = np.zeros((2, groups), bool)
+        self.iterations, self.gain = np.ones(groups), np.full(groups, np.inf)
+        # The best point so far, its deviance, and the point to try next.
+        if start is None:
+            self.best, self.deviance = self._flat_fit(), np.full(groups, np.inf)
+            self.trial = self.solution.coefficients
+        else:
+            self.best, self.deviance = start, found.deviance
+            self.trial = self.solution.after(start)
+
+    def _flat_fit(self) -> Array:
+        """Valid coefficients to fall back on, if the first step gives means that cannot be."""
+        flat = np.zeros_like(self.solution.coefficients)
+        if self.data.design.intercept:
+            flat[:, 0] = np.nan_to_num(self.family.link.eta(self.mean), posinf=0, neginf=0)
+        return flat
+
+    def run(self, most_steps: int) -> Fitted:
+        for _ in range(most_steps - 1):
+            if not self.active.any():
+                break
+            self._step()
+        if not self.family.is_natural and self.converged.any():
+            # The covariance is that of the expected information, as in R.
+            path = _path(self.trial, self.trial)
+            found = _pass(self.data, self.family, path, self.converged, observed=False)
+            expected = solve(found.factors, self.data.design, self.displaced)
+            self.solution = expected.where(self.converged, self.solution)
+        return self._fitted()
+
+    def _step(self) -> None:
+        found = _pass(self.data, self.family, _path(self.trial, self.best), self.active)
+        reached, is_still = found.deviance, found.move < _STILL_MOVING
+        size = abs(reached) + 0.1 * self.unit
+        settled = self.active & (abs(reached - self.deviance) < _SETTLED * size)
+        worse = self.active & ~settled & ~(reached < self.deviance)
+        self.like_r &= ~worse & (is_still | ~settled)
+        self.stalled |= settled & ~is_still
+        self.deviance = np.where(self.active & ~worse, reached, self.deviance)
+        self._finish(self.like_r & settled)
+        if not self.active.any():
+            return
+        self.iterations += self.active
+        accepted, step = (
+            self.active & ~worse,
+            solve(found.factors, self.data.design, self.displaced),
+        )
+        gain = (step.effects**2).sum(axis=1)
+        # Rounding error has the last word when a tiny gain no longer falls.
+        rounding = (step.upper @ self.trial[..., None]) ** 2
+        is_noise = (gain >= self.gain) & (
+            gain < 1e-10 * reached + 1e-20 * rounding.sum(axis=(1, 2))
+        )
+        is_done = ~self.like_r & is_still & ((gain <= _NO_GAIN * reached) | is_noise)
+        following = np.where(worse[:, None], (self.trial + self.best) / 2, self.trial)
+        self.best = np.where(accepted[:, None], self.trial, self.best)
+        self.trial = np.where(accepted[:, None], step.after(self.trial), following)
+        self.gain = np.where(accepted, gain, self.gain)
+        self.solution = step.where(accepted, self.solution)
+        # The rows that alone determined some term are predicted perfectly, and have lost weight.
+        lost = accepted & (step.rank < self.rank)
+        self.stalled |= lost
+        self.active &= ~lost
+        self._finish(accepted & ~lost & is_done)
+
+    def _finish(self, done: Array) -> None:
+        self.converged |= done
+        self.active &= ~done
+
+    def _fitted(self) -> Fitted:
+        failed = ~self.converged & ~(self.failures[0][0] | self.failures[1][0])
+        separated = failed & self.stalled & (self.family.separation is not None)
+        cause = f"{self.family.separation}{self._diverging() if separated.all() else ''}"
+        failures = [
+            *self.failures,
+            (separated, f"not fitted: {cause}, so no finite estimate exists"),
+            (failed & ~separated, f"not fitted: no convergence in {_MOST_STEPS} steps"),
+        ]
+        coefficients = np.where(self.converged[:, None], self.trial, 0)
+        effects = (self.solution.upper @ coefficients[..., None])[..., 0]
+        solution = replace(self.solution, coefficients=coefficients, effects=effects)
+        estimates = Estimates(self.data.design, solution, self.family, self.best, self.displaced)
+        sizes = (self.n, self.n_missing, self.deviance, failures, self.iterations, self.mass)
+        return Fitted(self.data, estimates, *sizes, self.mean)
+
+    def _diverging(self) -> str:
+        """The terms that the rows left with weight no longer determine."""
+        design, solution = self.data.design, self.solution
+        if len(self.n) > 1:
+            return ""
+        lost = solution.aliased[0] & (self.best[0] != 0)
+        parts = abs(solution.dependence[0][:, lost]) * solution.scale[0][:, None]
+        lost |= (parts > 1e-6 * solution.scale[0][lost]).any(axis=1)
+        names = np.array(design.names)[lost & (design.term_of >= 0)].tolist()
+        return f" through {listing(names)}" if names else ""
+
+
+def _path(coefficients: Array, previous: Array) -> Array:
+    return np.stack([coefficients, coefficients - previous], axis=1)
+
+
+def reweighted(data: Data, family: Family, start: Array | None = None) -> Fitted:
+    """The fit of every group. `start` has one line of coefficients per group."""
+    if start is not None:
+        return _Search(data, family, start).run(_MOST_STEPS)
+    if sample := data.sample(max(_SAMPLE_ROWS, 100 * len(data.design.names))):
+        rough = _Search(sample, family, None).run(_MOST_STEPS_FROM_A_SAMPLE)
+        if rough.exists.all():
+            search = _Search(data, family, rough.solution.coefficients)
+            if np.isfinite(search.deviance).all():
+                fitted = search.run(_MOST_STEPS_FROM_A_SAMPLE)
+                if fitted.exists.all():
+                    return fitted
+    return _Search(data, family, None).run(_MOST_STEPS)

@@ -1,110 +1,33 @@
 """`lm` and `glm`."""
 
-from dataclasses import dataclass
-from typing import Literal, get_args
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import polars as pl
 
+from polars_mleval.docstrings import with_shared_parameters
 from polars_mleval.inputs.columns import IntoColumn, IntoColumns
-from polars_mleval.inputs.errors import MlevalError
-from polars_mleval.inputs.options import Label, check_choice, check_confidence
-from polars_mleval.inputs.source import FrameT
-from polars_mleval.linear import anova, estimates, fitting, rowwise
-from polars_mleval.linear.covariance import Covariance, Vcov, covariance
-from polars_mleval.linear.document import describe
-from polars_mleval.linear.families import FAMILIES
+from polars_mleval.inputs.options import Label, check_confidence
+from polars_mleval.linear import estimates
+from polars_mleval.linear.covariance import Covariance, Test, Vcov, covariance
+from polars_mleval.linear.families import GAUSSIAN
 from polars_mleval.linear.fitted import Fitted
-from polars_mleval.linear.model_data import check_vcov, model_data, require_fit
-from polars_mleval.render.document import Document
-from polars_mleval.render.summary import Summary
+from polars_mleval.linear.fitting import reweighted
+from polars_mleval.linear.least_squares import least_squares
+from polars_mleval.linear.model_data import (
+    check_vcov,
+    family_of,
+    model_data,
+    require_fit,
+    with_prior_weights,
+)
+from polars_mleval.linear.result import LinearModel as LinearModel
+from polars_mleval.linear.statistics import generalized_statistics, linear_statistics
+from polars_mleval.linear.theta import with_theta
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class LinearModel(Summary):
-    """From `lm` or `glm`. `coefficients` has a row a term, and `statistics` a row a model."""
-
-    coefficients: pl.DataFrame
-    statistics: pl.DataFrame
-    confidence: float
-    _fitted: Fitted
-    _covariance: Covariance
-
-    @property
-    def formula(self) -> str:
-        return self._fitted.data.formula.text
-
-    def _describe(self) -> Document:
-        return describe(
-            self._fitted, self._covariance, self.coefficients, self.statistics, self.confidence
-        )
-
-    def predict(
-        self,
-        frame: FrameT,
-        *,
-        interval: rowwise.IntervalKind | None = None,
-        confidence: float | None = None,
-        prefix: str = "",
-    ) -> FrameT:
-        """The frame with `predicted`, and with an interval `low` and `high`; lazy for a LazyFrame.
-
-        A "confidence" interval is for the mean, and a "prediction" interval for one new row. A
-        glm predicts the probability or the count. The prediction is null where a predictor is
-        null or the fit does not determine it; a level that the fit never saw is an error.
-        """
-        if interval is not None:
-            check_choice("interval", interval, get_args(rowwise.IntervalKind))
-        if interval == "prediction" and (
-            self._fitted.estimates.family or self._covariance.name != "classical"
-        ):
-            raise MlevalError(
-                "A prediction interval needs normal errors of one variance, so a classical `lm`. "
-                'Use interval="confidence".'
-            )
-        confidence = self.confidence if confidence is None else confidence
-        check_confidence(confidence)
-        with np.errstate(all="ignore"):
-            return rowwise.predict(
-                self._fitted, self._covariance, frame, interval, confidence, prefix
-            )
-
-    def diagnostics(self, *, prefix: str = "") -> pl.DataFrame:
-        """The frame with `fitted`, `residual`, `std_residual`, `leverage` and `cooks_distance`.
-
-        They are null for rows that were left out. A glm's residuals are deviance residuals.
-        """
-        return rowwise.diagnostics(self._fitted, self._fitted.data.source.lazy(), prefix).collect()
-
-    def anova(self, *others: "LinearModel") -> pl.DataFrame:
-        """Test each term after those before it; or with others, each against the next smaller.
-
-        An `lm` gets F tests, and a `glm` likelihood-ratio tests.
-        """
-        models = [self, *others]
-        if not all(isinstance(model, LinearModel) for model in models):
-            raise MlevalError("`anova` compares results of `lm` or `glm`.")
-        if any(model._covariance.name != "classical" for model in models):
-            raise MlevalError(
-                "`anova` assumes independent errors of one variance. Fit without `vcov` and "
-                "`cluster`."
-            )
-        with np.errstate(all="ignore"):
-            return (
-                anova.nested([model._fitted for model in models])
-                if others
-                else anova.sequential(self._fitted)
-            )
-
-    def vif(self) -> pl.DataFrame:
-        """Each term's variance inflation factor, generalised for terms of several columns.
-
-        `error_inflation`, which is vif ^ (1 / (2 df)), compares terms that differ in `df`.
-        """
-        with np.errstate(all="ignore"):
-            return estimates.inflation(self._fitted)
-
-
+@with_shared_parameters
 def lm(
     frame: pl.DataFrame | pl.LazyFrame,
     formula: str,
@@ -116,13 +39,29 @@ def lm(
     cluster: IntoColumn | None = None,
     confidence: float = 0.95,
 ) -> LinearModel:
-    """A linear model by least squares, as R's `lm`; with `by`, one a group.
+    """Fit a linear model by least squares, as R's `lm`. A LazyFrame is streamed.
 
-    `weight` is as in R, and `count` repeats rows. `vcov` is "HC0" to "HC3" for robust standard
-    errors, and `cluster` allows for dependence within its groups. A LazyFrame is streamed.
-    `poly`, `bs` and `scale` are learnt from all groups together, so that their coefficients
-    compare. A formula's terms are Python code: take it only from people whom you trust.
+    Rows with a null in a column that the model uses are left out, and counted in `n_missing`.
 
+    Parameters
+    ----------
+    formula : str
+        The model as R writes it, such as "y ~ x + log(z) * g". Its terms are run as Python code,
+        so take a formula only from people whom you trust.
+    vcov : {"classical", "HC0", "HC1", "HC2", "HC3", "CR1", "CR2"}, optional
+        The kind of standard errors. By default they are "CR2" with `cluster`, robust with `weight`,
+        and otherwise classical. "classical" reads `weight` as R does, as the inverse of each row's
+        variance. "HC0" to "HC3" are those of sandwich's `vcovHC`, and "CR1" that of `vcovCL`.
+    frame, by, weight, count, cluster, confidence
+        Shared; see `help(ml)`.
+
+    Returns
+    -------
+    LinearModel
+        With `coefficients` and `statistics`. It prints as a summary.
+
+    Examples
+    --------
     >>> model = ml.datasets.swiss().mleval.lm("Fertility ~ . - Province")
     >>> model.statistics.select(pl.col("rse", "adj_r2", "aic").round(3)).row(0)
     (7.165, 0.671, 326.072)
@@ -130,26 +69,29 @@ def lm(
     check_confidence(confidence)
     check_vcov(vcov, cluster)
     with np.errstate(all="ignore"):
-        fitted, log_weights = fitting.least_squares(
-            model_data(frame, formula, by, weight=weight, count=count, cluster=cluster)
-        )
+        data = model_data(frame, formula, by, GAUSSIAN, weight=weight, count=count, cluster=cluster)
+        fitted, log_weights = least_squares(data.holding())
         require_fit(fitted)
         errors = covariance(fitted, vcov)
-        statistics = estimates.linear_statistics(fitted, errors, log_weights)
-        return LinearModel(
-            estimates.coefficients(fitted, errors, confidence),
-            statistics,
-            confidence,
-            fitted,
-            errors,
-        )
+        statistics, overall = linear_statistics(fitted, errors, log_weights)
+        return _model(fitted, errors, statistics, overall, confidence)
 
 
+@with_shared_parameters
 def glm(
     frame: pl.DataFrame | pl.LazyFrame,
     formula: str,
-    family: Literal["binomial", "poisson"] = "binomial",
+    family: Literal[
+        "binomial",
+        "quasibinomial",
+        "poisson",
+        "quasipoisson",
+        "negative_binomial",
+        "gamma",
+        "gaussian",
+    ] = "binomial",
     *,
+    link: Literal["logit", "probit", "cloglog", "log", "identity", "sqrt", "inverse"] | None = None,
     by: IntoColumns = None,
     positive: Label | None = None,
     offset: IntoColumn | None = None,
@@ -159,39 +101,69 @@ def glm(
     cluster: IntoColumn | None = None,
     confidence: float = 0.95,
 ) -> LinearModel:
-    """Logistic or Poisson regression, as R's `glm`, with odds or rate ratios and Wald intervals.
+    """Fit a generalised linear model, as R's `glm` and MASS's `glm.nb`.
 
-    A binomial response is labels, or with `weight` the share of that many trials. `offset` is on
-    the link's scale, such as `pl.col("exposure").log()`. The other options are those of `lm`.
-    Separation or a failure to converge is an error; with `by`, nulls and a note for that group.
+    Rows with a null in a column that the model uses are left out, and counted in `n_missing`.
+    Separation or a failure to converge is an error; with `by`, that group gets nulls and a note.
 
+    Parameters
+    ----------
+    formula : str
+        The model as R writes it; see `lm`. A binomial response is labels, `cbind(successes,
+        failures)`, or shares with their numbers of trials as `weight`.
+    family : str, default "binomial"
+        Also "quasibinomial", "poisson", "quasipoisson", "negative_binomial", "gamma" or "gaussian".
+    link : str, optional
+        The first of each list is the default. For shares: "logit", "probit", "cloglog", "log" or
+        "identity". For counts: "log", "identity" or "sqrt". For "gamma": "inverse", "log" or
+        "identity". For "gaussian": "identity", "log" or "inverse".
+    offset : str or Expr, optional
+        A known part of the linear predictor, such as `pl.col("exposure").log()`.
+    vcov : {"classical", "HC0", "HC1", "HC2", "HC3", "CR1", "CR2"}, optional
+        The kind of standard errors. By default they are "CR2" with `cluster`; robust with a
+        `weight` that is not a number of trials, or if the data are overdispersed; and otherwise
+        classical. "classical" always gives R's values, and the others those of sandwich.
+    frame, by, positive, weight, count, cluster, confidence
+        Shared; see `help(ml)`.
+
+    Returns
+    -------
+    LinearModel
+        With `coefficients` and `statistics`. It prints as a summary.
+
+    Examples
+    --------
     >>> model = ml.datasets.pima().mleval.glm("diabetes ~ glucose + mass", positive="pos")
     >>> model.coefficients["odds_ratio"].round(3).to_list()[1:]
     [1.042, 1.074]
     """
     check_confidence(confidence)
-    check_choice("family", family, FAMILIES)
     check_vcov(vcov, cluster)
+    chosen = family_of(family, link)
     with np.errstate(all="ignore"):
         data = model_data(
             frame,
             formula,
             by,
-            FAMILIES[family],
+            chosen,
             positive,
             offset,
             weight=weight,
             count=count,
             cluster=cluster,
         )
-        fitted = fitting.reweighted(data.holding(), FAMILIES[family])
+        data = with_prior_weights(data, vcov).holding()
+        fitted = (with_theta if chosen.estimates_theta else reweighted)(data, chosen)
         require_fit(fitted)
         errors = covariance(fitted, vcov)
-        statistics = estimates.generalized_statistics(fitted, errors)
-        return LinearModel(
-            estimates.coefficients(fitted, errors, confidence),
-            statistics,
-            confidence,
-            fitted,
-            errors,
-        )
+        statistics, overall = generalized_statistics(fitted, errors)
+        return _model(fitted, errors, statistics, overall, confidence)
+
+
+def _model(
+    fitted: Fitted, errors: Covariance, statistics: pl.DataFrame, overall: Test, confidence: float
+) -> LinearModel:
+    coefficients = estimates.coefficients(fitted, errors, confidence)
+    # The model keeps the user's frame, and lets go of the sorted copy that the passes shared.
+    released = replace(fitted, data=replace(fitted.data, held=None))
+    return LinearModel(coefficients, statistics, confidence, released, errors, overall)

@@ -34,7 +34,7 @@ def refined(data: Data, factors: Factors, solution: Solution) -> Solution:
             column = design.column(batch.values, design.columns[index], slice(None))
             return np.asarray(np.subtract(column, means[batch.group, index + 1]))
 
-        residual = batch.y - means[batch.group, -1]
+        residual = batch.less_offset - means[batch.group, -1]
         for index in range(len(design.columns)):
             residual -= weights[batch.group, index] * centred(index)
         residual *= 1 if batch.mass is None else batch.mass

@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from polars_mleval.linear.rowwise import residual_quantiles
+from polars_mleval.linear.diagnostics import residual_quantiles
 from tests.support import R, close, one, r_data
 
 TOLERANCE = 1e-8
@@ -12,7 +12,7 @@ every_model = pytest.mark.parametrize("case", R["models"], ids=lambda case: case
 def fitted(case, formula=None, lazy=False, **options):
     frame = r_data(case["set"])
     frame, formula = frame.lazy() if lazy else frame, formula or case["formula"]
-    options["weight"] = case.get("weight")
+    options = {"weight": case.get("weight"), "vcov": "classical", **options}
     if "family" not in case:
         return frame.mleval.lm(formula, **options)
     offset = pl.col(case["offset"]).log() if "offset" in case else None
@@ -40,7 +40,8 @@ def test_sandwich(case):
     for vcov, expected in case["robust"].items():
         agree(fitted(case, vcov=vcov).coefficients["std_error"], expected)
     if "cluster" in case:
-        agree(fitted(case, cluster=case["cluster"]).coefficients["std_error"], case["clustered"])
+        clustered = fitted(case, cluster=case["cluster"], vcov="CR1")
+        agree(clustered.coefficients["std_error"], case["clustered"])
 
 
 @every_model

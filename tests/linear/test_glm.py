@@ -76,7 +76,7 @@ def test_one_cluster_a_level_gives_no_standard_error(call, response):
     model = call(scored(), f"{response} ~ g", cluster="g")
     assert model.coefficients["p_value"].to_list() == [None] * 3
     assert model.coefficients["note"].str.contains("too few clusters").all()
-    assert not model.document.findings
+    assert model.document.findings == ["No test is possible for g."]
 
 
 def test_anova_tells_responses_of_equal_totals_apart():
