@@ -21,7 +21,7 @@ def error(inputs: Inputs) -> pl.Expr:
     return inputs["predicted"] - inputs["truth"]
 
 
-def mean_loss(**description: Any) -> MeanMetric:
+def mean_loss(kind: type[MeanMetric] = MeanMetric, /, **description: Any) -> MeanMetric:
     """A metric that is not negative and is best at 0; by default, one of numbers in their units."""
     usual: dict[str, Any] = {
         "roles": VALUES,
@@ -31,16 +31,11 @@ def mean_loss(**description: Any) -> MeanMetric:
         "has_units": True,
         "interval": Student(LOG),
     }
-    return MeanMetric(**(usual | description))
+    return kind(**(usual | description))
 
 
 def _squared(inputs: Inputs) -> list[pl.Expr]:
     return [error(inputs).pow(2)]
-
-
-def _relative(inputs: Inputs) -> list[pl.Expr]:
-    relative = (error(inputs) / inputs["truth"]).abs()
-    return [pl.when(inputs["truth"] != 0).then(relative).otherwise(math.nan)]
 
 
 def _pinball(inputs: Inputs, quantile: float) -> list[pl.Expr]:
@@ -160,47 +155,6 @@ def mae(
     2.0
     """
     return MAE(truth, predicted, weight=weight, count=count)
-
-
-MAPE = mean_loss(
-    name="mape",
-    label="MAPE",
-    terms=_relative,
-    definition="mean(abs((predicted - truth) / truth)), as a fraction",
-    undefined="the truth holds a 0",
-    has_units=False,
-)
-
-
-@with_shared_parameters
-def mape(
-    truth: IntoColumn,
-    predicted: IntoColumn,
-    *,
-    weight: IntoColumn | None = None,
-    count: IntoColumn | None = None,
-) -> pl.Expr:
-    """The mean absolute error relative to the truth, as a fraction.
-
-    Parameters
-    ----------
-    predicted : str or Expr
-        The predicted numbers.
-    truth, weight, count
-        Shared; see `help(ml)`.
-
-    Returns
-    -------
-    Expr
-        One Float64 per group. It is null where the truth holds a 0; `wape` allows that.
-
-    Examples
-    --------
-    >>> rows = pl.DataFrame({"y": [2, 4, 6, 8], "forecast": [3, 4, 4, 13]})
-    >>> rows.select(ml.mape("y", "forecast").round(3)).item()
-    0.365
-    """
-    return MAPE(truth, predicted, weight=weight, count=count)
 
 
 BIAS = mean_loss(

@@ -1,0 +1,148 @@
+"""Metrics of forecasts that are a range of values."""
+
+import math
+from collections.abc import Mapping
+from functools import partial
+
+import polars as pl
+
+from polars_mleval.docstrings import with_shared_parameters
+from polars_mleval.engine.means import MeanMetric
+from polars_mleval.engine.metric import Parameter
+from polars_mleval.inference.intervals import Exact
+from polars_mleval.inference.paired import McNemar
+from polars_mleval.inputs.columns import Column, IntoColumn
+from polars_mleval.inputs.errors import MlevalError
+from polars_mleval.inputs.fields import (
+    Inputs,
+)
+from polars_mleval.inputs.options import (
+    Options,
+    check_number,
+)
+from polars_mleval.inputs.roles import (
+    INTERVALS,
+    Prediction,
+)
+from polars_mleval.metrics.bounded import BoundedMean
+from polars_mleval.metrics.values import mean_loss
+
+
+def _holds_truth(inputs: Inputs) -> list[pl.Expr]:
+    return [inputs["truth"].is_between(inputs["low"], inputs["high"]).cast(pl.Float64)]
+
+
+COVERAGE = BoundedMean(
+    name="coverage",
+    label="coverage",
+    roles=INTERVALS,
+    terms=_holds_truth,
+    definition="The share of rows with low <= truth <= high",
+    source="Christoffersen (1998)",
+    ideal=None,
+    interval=Exact(),
+    paired_test=McNemar(),
+)
+
+
+@with_shared_parameters
+def coverage(
+    truth: IntoColumn,
+    low: IntoColumn,
+    high: IntoColumn,
+    *,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+) -> pl.Expr:
+    """The share of rows whose predicted interval holds the truth, bounds included.
+
+    It should be near the level that the intervals claim. Wider ones always cover more, so choose
+    between models by `interval_score`.
+
+    Parameters
+    ----------
+    low, high : str or Expr
+        The predicted bounds. `evaluate` takes them as `interval=(low, high)`.
+    truth, weight, count
+        Shared; see `help(ml)`.
+
+    Returns
+    -------
+    Expr
+        One Float64 per group.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"y": [2, 7], "low": [1, 4], "high": [3, 6]})
+    >>> rows.select(ml.coverage("y", "low", "high")).item()
+    0.5
+    """
+    return COVERAGE(truth, (low, high), weight=weight, count=count)
+
+
+def _penalised_width(inputs: Inputs, level: float) -> list[pl.Expr]:
+    truth, low, high = inputs["truth"], inputs["low"], inputs["high"]
+    miss = pl.max_horizontal(low - truth, truth - high, 0.0)
+    score = high - low + 2 / (1 - level) * miss
+    return [pl.when(low.is_finite(), high.is_finite()).then(score).otherwise(math.nan)]
+
+
+class IntervalScore(MeanMetric):
+    def inputs_of(
+        self, truth: Column, prediction: Prediction, options: Options, further: Mapping[str, Column]
+    ) -> Inputs:
+        if self.settings["level"] is None:
+            raise MlevalError(
+                f"{self.name} needs the level that the intervals claim, such as `level=0.8`."
+            )
+        return super().inputs_of(truth, prediction, options, further)
+
+
+INTERVAL_SCORE = mean_loss(
+    IntervalScore,
+    name="interval_score",
+    label="interval score",
+    roles=INTERVALS,
+    terms=_penalised_width,
+    parameters=(Parameter("level", None, partial(check_number, low=0, high=1)),),
+    definition="mean(high - low + 2 / (1 - `level`) times the truth's distance from the interval)",
+    undefined="a bound is infinite",
+    source="Winkler (1972); Gneiting and Raftery (2007)",
+)
+
+
+@with_shared_parameters
+def interval_score(
+    truth: IntoColumn,
+    low: IntoColumn,
+    high: IntoColumn,
+    *,
+    level: float,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+) -> pl.Expr:
+    """Winkler's score: an interval's width, plus a penalty where it misses. Lower is better.
+
+    The penalty is 2 / (1 - level) times the distance from the truth to the nearer bound.
+
+    Parameters
+    ----------
+    low, high : str or Expr
+        The predicted bounds. `evaluate` takes them as `interval=(low, high)`.
+    level : float
+        The coverage that the intervals claim, such as 0.8 for the 10% to the 90% quantile.
+    truth, weight, count
+        Shared; see `help(ml)`.
+
+    Returns
+    -------
+    Expr
+        One Float64 per group. It is null where a bound is infinite.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"y": [2, 7], "low": [1, 4], "high": [3, 6]})
+    >>> rows.select(ml.interval_score("y", "low", "high", level=0.5)).item()
+    4.0
+    """
+    return INTERVAL_SCORE.using(level=level)(truth, (low, high), weight=weight, count=count)

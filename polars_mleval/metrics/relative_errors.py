@@ -1,0 +1,208 @@
+"""Errors of predicted numbers, relative to the size of the truth."""
+
+import math
+
+import numpy as np
+import polars as pl
+
+from polars_mleval.docstrings import with_shared_parameters
+from polars_mleval.inference.intervals import Score
+from polars_mleval.inputs import numbers
+from polars_mleval.inputs.columns import IntoColumn
+from polars_mleval.inputs.fields import (
+    Inputs,
+)
+from polars_mleval.inputs.roles import (
+    VALUES,
+    ValueRoles,
+)
+from polars_mleval.metrics.bounded import BoundedMean
+from polars_mleval.metrics.values import error, mean_loss
+
+
+def _relative(inputs: Inputs) -> list[pl.Expr]:
+    relative = (error(inputs) / inputs["truth"]).abs()
+    return [pl.when(inputs["truth"] != 0).then(relative).otherwise(math.nan)]
+
+
+MAPE = mean_loss(
+    name="mape",
+    label="MAPE",
+    terms=_relative,
+    definition="mean(abs((predicted - truth) / truth)), as a fraction",
+    undefined="the truth holds a 0",
+    has_units=False,
+)
+
+
+@with_shared_parameters
+def mape(
+    truth: IntoColumn,
+    predicted: IntoColumn,
+    *,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+) -> pl.Expr:
+    """The mean absolute error relative to the truth, as a fraction.
+
+    Parameters
+    ----------
+    predicted : str or Expr
+        The predicted numbers.
+    truth, weight, count
+        Shared; see `help(ml)`.
+
+    Returns
+    -------
+    Expr
+        One Float64 per group. It is null where the truth holds a 0; `wape` allows that.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"y": [2, 4, 6, 8], "forecast": [3, 4, 4, 13]})
+    >>> rows.select(ml.mape("y", "forecast").round(3)).item()
+    0.365
+    """
+    return MAPE(truth, predicted, weight=weight, count=count)
+
+
+WAPE = mean_loss(
+    name="wape",
+    label="WAPE",
+    terms=lambda inputs: [error(inputs).abs(), inputs["truth"].abs()],
+    of_means=np.divide,
+    definition="sum(abs(predicted - truth)) / sum(abs(truth))",
+    undefined="the truth is 0 in every row",
+    source="Kolassa and Schütz (2007)",
+    has_units=False,
+)
+
+
+@with_shared_parameters
+def wape(
+    truth: IntoColumn,
+    predicted: IntoColumn,
+    *,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+) -> pl.Expr:
+    """The total absolute error as a fraction of the total absolute truth.
+
+    Unlike `mape`, it allows zeros, and large values count for more.
+
+    Parameters
+    ----------
+    predicted : str or Expr
+        The predicted numbers.
+    truth, weight, count
+        Shared; see `help(ml)`.
+
+    Returns
+    -------
+    Expr
+        One Float64 per group. It is null where the truth is 0 in every row.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"y": [2, 4, 6, 8], "forecast": [3, 4, 4, 13]})
+    >>> rows.select(ml.wape("y", "forecast")).item()
+    0.4
+    """
+    return WAPE(truth, predicted, weight=weight, count=count)
+
+
+def _symmetric(inputs: Inputs) -> list[pl.Expr]:
+    size = inputs["truth"].abs() + inputs["predicted"].abs()
+    return [pl.when(size == 0).then(0.0).otherwise(2 * error(inputs).abs() / size)]
+
+
+SMAPE = BoundedMean(
+    name="smape",
+    label="symmetric MAPE",
+    roles=VALUES,
+    terms=_symmetric,
+    definition="mean(2 abs(predicted - truth) / (abs(truth) + abs(predicted))), where 0 / 0 is 0",
+    source="Hyndman and Koehler (2006)",
+    range=(0, 2),
+    ideal=0,
+    interval=Score((0, 2)),
+)
+
+
+@with_shared_parameters
+def smape(
+    truth: IntoColumn,
+    predicted: IntoColumn,
+    *,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+) -> pl.Expr:
+    """The mean of 2 abs(predicted - truth) / (abs(truth) + abs(predicted)), from 0 to 2.
+
+    A row in which both are 0 has no error.
+
+    Parameters
+    ----------
+    predicted : str or Expr
+        The predicted numbers.
+    truth, weight, count
+        Shared; see `help(ml)`.
+
+    Returns
+    -------
+    Expr
+        One Float64 per group.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"y": [2, 4, 6, 8], "forecast": [3, 4, 4, 13]})
+    >>> rows.select(ml.smape("y", "forecast").round(3)).item()
+    0.319
+    """
+    return SMAPE(truth, predicted, weight=weight, count=count)
+
+
+_ABOVE_MINUS_ONE = numbers.above(
+    -1, "rmsle needs finite values above -1: use `clip(0)` on negative ones, or use `rmse`."
+)
+RMSLE = mean_loss(
+    name="rmsle",
+    label="RMSLE",
+    roles=ValueRoles(_ABOVE_MINUS_ONE, _ABOVE_MINUS_ONE),
+    terms=lambda inputs: [(inputs["predicted"].log1p() - inputs["truth"].log1p()).pow(2)],
+    of_means=np.sqrt,
+    definition="sqrt(mean((log(1 + predicted) - log(1 + truth))²))",
+    source="the RMSE of logarithms",
+    has_units=False,
+)
+
+
+@with_shared_parameters
+def rmsle(
+    truth: IntoColumn,
+    predicted: IntoColumn,
+    *,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+) -> pl.Expr:
+    """The RMSE of log(1 + value). Values must be above -1.
+
+    Parameters
+    ----------
+    predicted : str or Expr
+        The predicted numbers.
+    truth, weight, count
+        Shared; see `help(ml)`.
+
+    Returns
+    -------
+    Expr
+        One Float64 per group.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"y": [0, 3], "forecast": [1, 1]})
+    >>> rows.select(ml.rmsle("y", "forecast").round(3)).item()
+    0.693
+    """
+    return RMSLE(truth, predicted, weight=weight, count=count)
