@@ -15,7 +15,7 @@ from polars_mleval.inputs.labels import Classes
 from polars_mleval.inputs.options import Average, Label, check_choice
 from polars_mleval.inputs.rows import Rows
 from polars_mleval.kernels.segments import Array, defined
-from polars_mleval.metrics.confusion_tables import Slopes, Tables, typical_weights
+from polars_mleval.metrics.confusion_tables import Slopes, Tables, class_strata, typical_weights
 from polars_mleval.metrics.labels import TableMetric
 
 Weighting: TypeAlias = Literal["plain", "linear", "quadratic"]
@@ -147,7 +147,7 @@ class Kappa(TableMetric):
         errors = summary.mass * distances
         typical_error = np.fmax(groups.dot(errors, distances) / groups.sum(errors), 1)
         step = typical_error * summary.slots.max(typical_weights(summary, rows)) / scale
-        return Influence(values, step=step)
+        return Influence(values, class_strata(summary), step)
 
 
 def _positions(classes: Classes) -> Array:

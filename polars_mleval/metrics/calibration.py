@@ -184,6 +184,3 @@ def ece(
     0.25
     """
     return ECE.using(bins=bins)(truth, probability, positive=positive, weight=weight, count=count)
-
-
-_forecast = forecast  # Shim

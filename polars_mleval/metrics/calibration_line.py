@@ -12,6 +12,7 @@ from polars_mleval.engine.metric import Metric
 from polars_mleval.engine.reduction import Reduction
 from polars_mleval.inference.influence import Influence
 from polars_mleval.inference.intervals import Wald
+from polars_mleval.inference.paired import PairedTest
 from polars_mleval.inputs.columns import IntoColumn
 from polars_mleval.inputs.fields import IntoScores
 from polars_mleval.inputs.options import Label
@@ -139,7 +140,8 @@ class CalibrationLine(Metric[Coefficient]):
         squares = rows.mass_power(2)
         nominal = groups.dot(noise * lever * lever, rows.mass if squares is None else squares)
         outcome = rows.values(rows.inputs.is_positive)
-        return Influence((outcome - fitted) * lever, nominal_variance=nominal)
+        leverage = noise * lever * lever if self.fits_slope else None
+        return Influence((outcome - fitted) * lever, nominal_variance=nominal, leverage=leverage)
 
 
 def _line(part: str, definition: str, undefined: str) -> CalibrationLine:
@@ -154,6 +156,7 @@ def _line(part: str, definition: str, undefined: str) -> CalibrationLine:
         range=(-math.inf, math.inf),
         ideal=1 if part == "slope" else 0,
         interval=Wald(),
+        paired_test=PairedTest(allows_for_tails=part == "slope"),
     )
 
 

@@ -1,7 +1,7 @@
 """What the metrics of predicted labels share, and the plainest of them: accuracy."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -86,11 +86,12 @@ class Rate(TableMetric):
             positive = cells.classes.labels.index(cells.classes.positive)
             is_trial = self.trials(_EACH_OUTCOME) > 0
             stratum = is_trial[2 * (cells.truth == positive) + (cells.predicted == positive)]
-        return slopes.influence(summary, rows, stratum)
+        influence = slopes.influence(summary, rows, stratum)
+        return replace(influence, strata=(None,)) if summary.scope == "micro" else influence
 
 
 def share_metric(kind: str, **description: Any) -> Rate:
-    """The metric for one of `SHARES`, by default under its name."""
+    """The metric for one of `SHARES`, under its name."""
     description = {"name": kind, "source": "Altman and Bland (1994)", **description}
     return Rate(of_counts=partial(share, kind), trials=lambda c: SHARES[kind](c)[1], **description)
 
@@ -102,7 +103,9 @@ class Accuracy(TableMetric):
     def influence(self, summary: Tables, rows: Rows) -> Influence:
         each = np.repeat(1 / summary.total, summary.slots.sizes)
         of_truth = -each * summary.slots.spread(self.formula(summary))
-        return Slopes(each, of_truth, np.zeros(len(each))).influence(summary, rows)
+        influence = Slopes(each, of_truth, np.zeros(len(each))).influence(summary, rows)
+        # It is a share of all rows, however rare a class is.
+        return replace(influence, strata=(None,))
 
 
 def no_information_rate(tables: Tables) -> Array:

@@ -1,15 +1,21 @@
 """The area under the curve of precision against recall."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
 from polars_mleval.docstrings import with_shared_parameters
+from polars_mleval.inference.influence import Influence
+from polars_mleval.inference.intervals import Score
+from polars_mleval.inference.paired import PairedTest
 from polars_mleval.inputs.columns import IntoColumn
 from polars_mleval.inputs.fields import IntoScores
 from polars_mleval.inputs.options import Average, Label
+from polars_mleval.inputs.rows import Rows
 from polars_mleval.kernels.segments import Array
 from polars_mleval.kernels.sweep import Sweep
-from polars_mleval.metrics.ranking import RankingMetric, StepSlopes
+from polars_mleval.metrics.ranking import Ranking, RankingMetric, StepSlopes
 
 
 def _average_precision(sweep: Sweep) -> Array:
@@ -28,7 +34,21 @@ def _average_precision_slopes(sweep: Sweep, value: Array) -> StepSlopes:
     return StepSlopes(of_positive / positives, of_negative / positives)
 
 
-AVERAGE_PRECISION = RankingMetric(
+class AveragePrecision(RankingMetric):
+    def influence(self, summary: Ranking, rows: Rows) -> Influence:
+        """Where negatives are down-sampled, one of them at the top moves it most."""
+        influence, squares = super().influence(summary, rows), rows.mass_power(2)
+        if summary.scope != "positive" or squares is None or not rows.is_weighted:
+            return influence
+        labels, groups = summary.by_row[0].labels, rows.groups
+        weights = [
+            groups.dot(side, squares) / groups.dot(side, rows.mass) for side in (labels, ~labels)
+        ]
+        step = np.maximum(*weights) / groups.dot(labels, rows.mass)
+        return replace(influence, step=step, step_of_strata=0)
+
+
+AVERAGE_PRECISION = AveragePrecision(
     name="average_precision",
     label="average precision",
     of_sweep=_average_precision,
@@ -36,6 +56,8 @@ AVERAGE_PRECISION = RankingMetric(
     definition="The mean, over the positives, of the precision at each one's score; no "
     "interpolation",
     source="Manning, Raghavan and Schütze (2008)",
+    interval=Score(prior=0.5),
+    paired_test=PairedTest(prior=0.1),
     follows_prevalence=True,
     pools_over_folds=True,
 )

@@ -9,13 +9,33 @@ from polars_mleval.docstrings import with_shared_parameters
 from polars_mleval.engine.metric import Parameter
 from polars_mleval.inference.intervals import Exact, Scale
 from polars_mleval.inputs.columns import IntoColumn
+from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.options import Average, Label, check_number
-from polars_mleval.metrics.labels import Rate, f_score, share_metric
+from polars_mleval.kernels.segments import Array
+from polars_mleval.metrics.confusion_tables import Tables
+from polars_mleval.metrics.labels import Rate, f_score, share, share_metric
 
-SELECTION_RATE = share_metric(
-    "detection_prevalence",
+
+class SelectionRate(Rate):
+    """Over k classes, its average would always be 1 / k."""
+
+    def check_average(self, average: Average) -> None:
+        if average != "auto":
+            raise MlevalError(
+                f"{self.name} is for one class, and has no average. Leave out `average=`, and name "
+                "the class with `positive=`."
+            )
+
+    def formula(self, summary: Tables) -> Array:
+        summary.cells.classes.require_positive()
+        return super().formula(summary)
+
+
+SELECTION_RATE = SelectionRate(
     name="selection_rate",
     label="selection rate",
+    of_counts=partial(share, "detection_prevalence"),
+    trials=lambda counts: counts.tp + counts.fp + counts.fn + counts.tn,
     definition="The share of rows that are predicted positive",
     source="Barocas, Hardt and Narayanan (2023)",
     ideal=None,
@@ -29,7 +49,6 @@ def selection_rate(
     predicted: IntoColumn,
     *,
     positive: Label | None = None,
-    average: Average = "auto",
     threshold: float | None = None,
     weight: IntoColumn | None = None,
     count: IntoColumn | None = None,
@@ -40,7 +59,7 @@ def selection_rate(
     ----------
     predicted : str or Expr
         The predicted labels, or with `threshold` the scores.
-    truth, positive, average, threshold, weight, count
+    truth, positive, threshold, weight, count
         Shared; see `help(ml)`.
 
     Returns
@@ -55,13 +74,7 @@ def selection_rate(
     0.625
     """
     return SELECTION_RATE(
-        truth,
-        predicted,
-        positive=positive,
-        average=average,
-        threshold=threshold,
-        weight=weight,
-        count=count,
+        truth, predicted, positive=positive, threshold=threshold, weight=weight, count=count
     )
 
 

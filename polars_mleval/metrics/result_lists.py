@@ -198,6 +198,7 @@ class RetrievalMetric(BoundedMean):
     roles: Roles = field(default_factory=_DocumentRoles)
     terms: Terms = _value
     columns: tuple[ColumnParameter, ...] = (ColumnParameter("query", _query_field),)
+    pools_over_folds: bool = False
 
     def __post_init__(self) -> None:
         """It is no mean of the frame's own rows, so `is_mean` stays false."""

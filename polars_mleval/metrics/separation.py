@@ -73,6 +73,8 @@ KS = LargestGap(
     definition="The largest gap between the score distributions of the two classes",
     source="Smirnov (1948)",
     interval=Inflated(),
+    # Noise inflates it in small folds by more than pooling them distorts it.
+    pools_over_folds=True,
 )
 
 

@@ -210,7 +210,7 @@ R2 = MeanMetric(
     undefined="the truth is constant",
     source="Kvålseth (1985)",
     range=(-math.inf, 1),
-    interval=Student(LOG_OF_SHORTFALL),
+    interval=Student(LOG_OF_SHORTFALL, usual_skewness=1.8),
 )
 
 
