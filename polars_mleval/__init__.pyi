@@ -36,6 +36,7 @@ from .metrics.labels import accuracy as accuracy
 from .metrics.precision_recall import average_precision as average_precision
 from .metrics.predicted_intervals import coverage as coverage
 from .metrics.predicted_intervals import interval_score as interval_score
+from .metrics.predicted_intervals import pinball as pinball
 from .metrics.predictive_values import f1 as f1
 from .metrics.predictive_values import fbeta as fbeta
 from .metrics.predictive_values import npv as npv
@@ -44,7 +45,6 @@ from .metrics.predictive_values import selection_rate as selection_rate
 from .metrics.probability import brier as brier
 from .metrics.probability import log_loss as log_loss
 from .metrics.registry import metric as metric
-from .metrics.relative_errors import mape as mape
 from .metrics.relative_errors import rmsle as rmsle
 from .metrics.relative_errors import smape as smape
 from .metrics.relative_errors import wape as wape
@@ -62,8 +62,8 @@ from .metrics.smooth_calibration import observed_expected as observed_expected
 from .metrics.top_classes import top_k_accuracy as top_k_accuracy
 from .metrics.values import bias as bias
 from .metrics.values import mae as mae
+from .metrics.values import mape as mape
 from .metrics.values import mse as mse
-from .metrics.values import pinball as pinball
 from .metrics.values import r2 as r2
 from .metrics.values import rmse as rmse
 from .queries.auc import auc as auc
@@ -72,12 +72,11 @@ from .queries.compare import compare as compare
 from .queries.confusion import confusion as confusion
 from .queries.confusion_matrix import confusion_matrix as confusion_matrix
 from .queries.decision_curve import decision_curve as decision_curve
-from .queries.evaluate import evaluate as evaluate
-from .queries.gains import gains as gains
-from .queries.leaderboard import leaderboard as leaderboard
 from .queries.drift import drift as drift
 from .queries.evaluate import evaluate as evaluate
 from .queries.fairness import fairness as fairness
+from .queries.gains import gains as gains
+from .queries.leaderboard import leaderboard as leaderboard
 from .queries.regression import regression as regression
 from .queries.roc import roc as roc
 from .queries.threshold import best_threshold as best_threshold

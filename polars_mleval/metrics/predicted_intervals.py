@@ -1,4 +1,4 @@
-"""Metrics of forecasts that are a range of values."""
+"""Metrics of forecasts that are a quantile or a range of values."""
 
 import math
 from collections.abc import Mapping
@@ -25,7 +25,56 @@ from polars_mleval.inputs.roles import (
     Prediction,
 )
 from polars_mleval.metrics.bounded import BoundedMean
-from polars_mleval.metrics.values import mean_loss
+from polars_mleval.metrics.values import error, mean_loss
+
+
+def _pinball(inputs: Inputs, quantile: float) -> list[pl.Expr]:
+    return [pl.max_horizontal(-quantile * error(inputs), (1 - quantile) * error(inputs))]
+
+
+PINBALL = mean_loss(
+    name="pinball",
+    label="pinball loss",
+    terms=_pinball,
+    parameters=(Parameter("quantile", 0.5, partial(check_number, low=0, high=1, closed=True)),),
+    definition="mean(max(q (truth - predicted), (1 - q) (predicted - truth))) for q = `quantile`",
+    source="Koenker and Bassett (1978)",
+)
+
+
+@with_shared_parameters
+def pinball(
+    truth: IntoColumn,
+    predicted: IntoColumn,
+    *,
+    quantile: float = 0.5,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+) -> pl.Expr:
+    """The pinball loss of a predicted quantile.
+
+    Parameters
+    ----------
+    predicted : str or Expr
+        The predicted numbers.
+    quantile : float, default 0.5
+        Which quantile is predicted. Each unit too low costs this, and each unit too high costs `1 -
+        quantile`.
+    truth, weight, count
+        Shared; see `help(ml)`.
+
+    Returns
+    -------
+    Expr
+        One Float64 per group.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"y": [2, 4, 6, 8], "forecast": [3, 4, 4, 13]})
+    >>> rows.select(ml.pinball("y", "forecast", quantile=0.9).round(3)).item()
+    0.6
+    """
+    return PINBALL.using(quantile=quantile)(truth, predicted, weight=weight, count=count)
 
 
 def _holds_truth(inputs: Inputs) -> list[pl.Expr]:

@@ -1,7 +1,5 @@
 """Errors of predicted numbers, relative to the size of the truth."""
 
-import math
-
 import numpy as np
 import polars as pl
 
@@ -18,53 +16,6 @@ from polars_mleval.inputs.roles import (
 )
 from polars_mleval.metrics.bounded import BoundedMean
 from polars_mleval.metrics.values import error, mean_loss
-
-
-def _relative(inputs: Inputs) -> list[pl.Expr]:
-    relative = (error(inputs) / inputs["truth"]).abs()
-    return [pl.when(inputs["truth"] != 0).then(relative).otherwise(math.nan)]
-
-
-MAPE = mean_loss(
-    name="mape",
-    label="MAPE",
-    terms=_relative,
-    definition="mean(abs((predicted - truth) / truth)), as a fraction",
-    undefined="the truth holds a 0",
-    has_units=False,
-)
-
-
-@with_shared_parameters
-def mape(
-    truth: IntoColumn,
-    predicted: IntoColumn,
-    *,
-    weight: IntoColumn | None = None,
-    count: IntoColumn | None = None,
-) -> pl.Expr:
-    """The mean absolute error relative to the truth, as a fraction.
-
-    Parameters
-    ----------
-    predicted : str or Expr
-        The predicted numbers.
-    truth, weight, count
-        Shared; see `help(ml)`.
-
-    Returns
-    -------
-    Expr
-        One Float64 per group. It is null where the truth holds a 0; `wape` allows that.
-
-    Examples
-    --------
-    >>> rows = pl.DataFrame({"y": [2, 4, 6, 8], "forecast": [3, 4, 4, 13]})
-    >>> rows.select(ml.mape("y", "forecast").round(3)).item()
-    0.365
-    """
-    return MAPE(truth, predicted, weight=weight, count=count)
-
 
 WAPE = mean_loss(
     name="wape",

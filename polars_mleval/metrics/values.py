@@ -1,7 +1,6 @@
-"""Metrics of predicted numbers that are formulas over means."""
+"""The usual metrics of predicted numbers."""
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +8,9 @@ import polars as pl
 
 from polars_mleval.docstrings import with_shared_parameters
 from polars_mleval.engine.means import MeanMetric
-from polars_mleval.engine.metric import Parameter
 from polars_mleval.inference.intervals import LOG, LOG_OF_SHORTFALL, Student
 from polars_mleval.inputs.columns import IntoColumn
 from polars_mleval.inputs.fields import Inputs
-from polars_mleval.inputs.options import check_number
 from polars_mleval.inputs.roles import VALUES
 
 
@@ -36,10 +33,6 @@ def mean_loss(kind: type[MeanMetric] = MeanMetric, /, **description: Any) -> Mea
 
 def _squared(inputs: Inputs) -> list[pl.Expr]:
     return [error(inputs).pow(2)]
-
-
-def _pinball(inputs: Inputs, quantile: float) -> list[pl.Expr]:
-    return [pl.max_horizontal(-quantile * error(inputs), (1 - quantile) * error(inputs))]
 
 
 MSE = mean_loss(
@@ -157,6 +150,52 @@ def mae(
     return MAE(truth, predicted, weight=weight, count=count)
 
 
+def _relative(inputs: Inputs) -> list[pl.Expr]:
+    relative = (error(inputs) / inputs["truth"]).abs()
+    return [pl.when(inputs["truth"] != 0).then(relative).otherwise(math.nan)]
+
+
+MAPE = mean_loss(
+    name="mape",
+    label="MAPE",
+    terms=_relative,
+    definition="mean(abs((predicted - truth) / truth)), as a fraction",
+    undefined="the truth holds a 0",
+    has_units=False,
+)
+
+
+@with_shared_parameters
+def mape(
+    truth: IntoColumn,
+    predicted: IntoColumn,
+    *,
+    weight: IntoColumn | None = None,
+    count: IntoColumn | None = None,
+) -> pl.Expr:
+    """The mean absolute error relative to the truth, as a fraction.
+
+    Parameters
+    ----------
+    predicted : str or Expr
+        The predicted numbers.
+    truth, weight, count
+        Shared; see `help(ml)`.
+
+    Returns
+    -------
+    Expr
+        One Float64 per group. It is null where the truth holds a 0; `wape` allows that.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"y": [2, 4, 6, 8], "forecast": [3, 4, 4, 13]})
+    >>> rows.select(ml.mape("y", "forecast").round(3)).item()
+    0.365
+    """
+    return MAPE(truth, predicted, weight=weight, count=count)
+
+
 BIAS = mean_loss(
     name="bias",
     label="bias",
@@ -243,48 +282,3 @@ def r2(
     -0.5
     """
     return R2(truth, predicted, weight=weight, count=count)
-
-
-PINBALL = mean_loss(
-    name="pinball",
-    label="pinball loss",
-    terms=_pinball,
-    parameters=(Parameter("quantile", 0.5, partial(check_number, low=0, high=1, closed=True)),),
-    definition="mean(max(q (truth - predicted), (1 - q) (predicted - truth))) for q = `quantile`",
-    source="Koenker and Bassett (1978)",
-)
-
-
-@with_shared_parameters
-def pinball(
-    truth: IntoColumn,
-    predicted: IntoColumn,
-    *,
-    quantile: float = 0.5,
-    weight: IntoColumn | None = None,
-    count: IntoColumn | None = None,
-) -> pl.Expr:
-    """The pinball loss of a predicted quantile.
-
-    Parameters
-    ----------
-    predicted : str or Expr
-        The predicted numbers.
-    quantile : float, default 0.5
-        Which quantile is predicted. Each unit too low costs this, and each unit too high costs `1 -
-        quantile`.
-    truth, weight, count
-        Shared; see `help(ml)`.
-
-    Returns
-    -------
-    Expr
-        One Float64 per group.
-
-    Examples
-    --------
-    >>> rows = pl.DataFrame({"y": [2, 4, 6, 8], "forecast": [3, 4, 4, 13]})
-    >>> rows.select(ml.pinball("y", "forecast", quantile=0.9).round(3)).item()
-    0.6
-    """
-    return PINBALL.using(quantile=quantile)(truth, predicted, weight=weight, count=count)
