@@ -1,11 +1,55 @@
 """Build the example reports in this folder."""
 
+from datetime import date
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 import polars_mleval as ml
+
+
+def loans(generator, n, year):
+    """Simulated loans. From 2026, the model misreads applicants who come by broker and rent."""
+    days = generator.integers(0, 365, n)
+    frame = pl.DataFrame(
+        {
+            "opened": pl.select(date(year, 1, 1) + pl.duration(days=pl.Series(days))).to_series(),
+            "region": generator.choice(["North", "East", "South", "West"], n),
+            "channel": generator.choice(["branch", "web", "broker"], n, p=[0.4, 0.4, 0.2]),
+            "housing": generator.choice(["owns", "rents", "other"], n, p=[0.55, 0.35, 0.1]),
+            "sex": generator.choice(["female", "male"], n, p=[0.45, 0.55]),
+            "age": generator.integers(20, 70, n),
+            "debt_ratio": generator.beta(2, 5, n).round(2),
+            "loan_amount": generator.lognormal(9 + 0.45 * (year == 2026) * (days >= 273), 0.6),
+        }
+    )
+    history = pl.Series(generator.normal(size=n))
+    known = -3.1 + 3 * pl.col("debt_ratio") - 0.02 * (pl.col("age") - 45)
+    is_misread = pl.col("channel").eq("broker") & pl.col("housing").eq("rents") & (year == 2026)
+    true_history = pl.when(is_misread).then(history.reverse()).otherwise(history)
+    return frame.with_columns(
+        risk=1 / (1 + (-known - 1.3 * history).exp()),
+        defaulted=known + 1.3 * true_history > pl.Series(generator.logistic(size=n)),
+    )
+
+
+def validation():
+    """Every section, on data with a weak slice, a drifting column and labels that are not in."""
+    generator = np.random.default_rng(0)
+    before, now = loans(generator, 20_000, 2025), loans(generator, 20_000, 2026)
+    is_pending = (pl.col("opened").dt.month() == 12) & pl.Series(generator.random(len(now)) < 0.4)
+    return now.with_columns(pl.when(~is_pending).then("defaulted")).mleval.classification_report(
+        "defaulted",
+        score="risk",
+        threshold=0.2,
+        by="region",
+        time="opened",
+        attribute="sex",
+        slices=["channel", "housing", "region", "age", "debt_ratio"],
+        reference=before.drop("defaulted"),
+        title="Validation of a credit model, on simulated loans",
+    )
 
 
 def classification():
@@ -100,7 +144,7 @@ def comparison():
 def workflow():
     """Hold out a test set, tune and compare seven learners on the rest, and test the best once."""
     pima = ml.datasets.pima().drop("split").mleval.holdout(0.2, stratify="diabetes")
-    validation = pima.filter(split="train").mleval.cross_validate(
+    validated = pima.filter(split="train").mleval.cross_validate(
         "diabetes ~ .",
         ["logistic", "lda", "naive_bayes", "svm", "knn", "tree", "forest"],
         stratify="diabetes",
@@ -111,22 +155,24 @@ def workflow():
             "tree": {"max_depth": [2, 3, 5]},
         },
     )
-    tested = validation.refit().predict(pima.filter(split="test"))
+    tested = validated.refit().predict(pima.filter(split="test"))
     return ml.combine(
         ("Checks for leaks", pima.mleval.leaks()),
-        validation,
+        validated,
+        validated.importance().filter(model=validated.best),
         tested.mleval.classification_report(
             "diabetes",
             "predicted",
             "score",
             positive="pos",
-            title=f"The best, {validation.best}, on the test set",
+            title=f"The best, {validated.best}, on the test set",
         ),
         title="Predicting diabetes: seven learners",
     )
 
 
 EXAMPLES = {
+    "loans_validation": validation,
     "pima_classification": classification,
     "pima_comparison": comparison,
     "pima_glm": logistic,

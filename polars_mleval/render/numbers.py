@@ -1,7 +1,7 @@
 """Numbers as text."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 DASH = "\N{EN DASH}"
@@ -30,8 +30,10 @@ def count(value: float | None) -> str:
     return fixed(value, 0) if value is None or value == round(value) else number(value)
 
 
-def percent(value: float) -> str:
+def percent(value: float | None) -> str:
     """With one decimal, or as many more as keep it from reading as none or all."""
+    if value is None:
+        return DASH
     distance = min(value, 1 - value)
     return f"{value:.{1 if distance <= 0 else max(1, -math.floor(math.log10(distance)) - 2)}%}"
 
@@ -49,6 +51,11 @@ def aligned(values: Sequence[float | None], digits: int = 4) -> Format:
     return lambda value: fixed(value, max(digits - 1 - least, 0))
 
 
+def suiting_largest(values: Iterable[float | None], digits: int = 4) -> Format:
+    """A format that gives the largest of these values so many digits."""
+    return aligned([max((abs(value) for value in values if value), default=None)], digits)
+
+
 def interval(low: float | None, high: float | None, format_one: Format = fixed) -> str:
     return DASH if low is None or high is None else f"{format_one(low)} to {format_one(high)}"
 
@@ -56,6 +63,8 @@ def interval(low: float | None, high: float | None, format_one: Format = fixed) 
 def p_value(value: float | None, digits: int = 3) -> str:
     if value is None:
         return DASH
+    if value == 1:
+        return "1"
     if value < 2.2e-16:
         return "< 2.2e-16"
     return f"{value:.5f}" if value >= 1e-4 else f"{value:.{digits}g}"
@@ -79,11 +88,11 @@ def quoted(name: str) -> str:
     return f"\N{LEFT DOUBLE QUOTATION MARK}{name}\N{RIGHT DOUBLE QUOTATION MARK}"
 
 
-def series(items: Sequence[str], most: int = 4) -> str:
+def series(items: Sequence[str], most: int = 4, last: str = "and") -> str:
     """As in "a, b and c", or the first few and how many more."""
     words = (
         list(items)
         if len(items) <= most
         else [*items[: most - 1], f"{len(items) - most + 1:,} more"]
     )
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

@@ -83,7 +83,7 @@ def calibration(bins: pl.DataFrame) -> Figure:
     x, y, low, high = bins.select("mean_probability", "observed_rate", "low", "high").to_numpy().T
     with canvas("Mean predicted probability", "Observed rate") as (figure, axes):
         axes.vlines(x, low, high, color=COLOURS[0], linewidth=1.2)
-        dots = axes.plot(x, y, "o", color=COLOURS[0], markersize=5)[0]
+        dots = _dots(axes, x, y, _flags(bins))
         top = float(np.nanmax([x, y, high])) or 1
         diagonal = axes.plot([0, top], [0, top], **_GUIDE_LINE)[0]
         _legend(figure, [(dots, "A bin of rows"), (diagonal, "Perfect calibration")])
@@ -123,10 +123,10 @@ def _flags(rows: pl.DataFrame) -> Any:
     return rows.get_column("flagged", default=pl.repeat(False, len(rows), eager=True)).to_numpy()
 
 
-def _dots(axes: Axes, x: Any, y: Any, flagged: Any) -> None:
+def _dots(axes: Axes, x: Any, y: Any, flagged: Any) -> Any:
     """Flagged points differ in shape too, for print in black and white."""
-    axes.plot(x[~flagged], y[~flagged], "o", color=COLOURS[0], markersize=4.5)
     axes.plot(x[flagged], y[flagged], "D", color=COLOURS[1], markersize=5)
+    return axes.plot(x[~flagged], y[~flagged], "o", color=COLOURS[0], markersize=4.5)[0]
 
 
 def _draw_intervals(axes: Axes, rows: pl.DataFrame) -> None:
@@ -214,9 +214,12 @@ def against_guides(
     points: pl.DataFrame,
     guides: Mapping[str, pl.DataFrame],
     names: tuple[str, str],
-    floor: float | None = None,
+    highest: float | None = None,
 ) -> Figure:
-    """A line of "x" and "y", with a band if it has "low" and "high", beside up to two guides."""
+    """A line of "x" and "y", with a band if it has "low" and "high", beside up to two guides.
+
+    Given the `highest` value of interest, the plot ends a little below 0.
+    """
     with canvas(*names) as (figure, axes):
         entries = _curves(axes, {name: points}, pl.col("x"), "y")
         if "low" in points.columns:
@@ -225,7 +228,8 @@ def against_guides(
         for (label, guide), dashes in zip(guides.items(), DASHES[1:], strict=False):
             style = _GUIDE_LINE | {"linestyle": dashes}
             entries.append((axes.plot(*guide.select("x", "y"), **style)[0], label))
-        axes.set_ylim(bottom=floor)
+        if highest is not None:
+            axes.set_ylim(-0.2 * highest, 1.15 * highest)
         _legend(figure, entries)
     return figure
 

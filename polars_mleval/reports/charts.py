@@ -48,9 +48,16 @@ def bin_of(values: pl.Expr, ends: tuple[float, float], bins: int) -> pl.Expr:
     return ((values - ends[0]) * (bins / (ends[1] - ends[0]))).clip(0, bins - 1).cast(pl.Int32)
 
 
-def counts_in(source: Source, shape: tuple[int, int], row: pl.Expr, column: pl.Expr) -> Array:
+def counts_in(
+    source: Source,
+    shape: tuple[int, int],
+    row: pl.Expr,
+    column: pl.Expr,
+    mass: pl.Expr | None = None,
+) -> Array:
+    total = (pl.col("rows") if mass is None else mass).sum().alias("rows")
     cell = (row.cast(pl.Int32) * shape[1] + column).alias("cell")
-    parts = source.map(lambda frame: frame.group_by(cell).agg(pl.col("rows").sum()).collect())
+    parts = source.map(lambda frame: frame.group_by(cell).agg(total).collect())
     cells = pl.concat(parts).drop_nulls()
     return np.bincount(cells["cell"], cells["rows"], shape[0] * shape[1]).reshape(shape)
 
@@ -87,6 +94,17 @@ def cloud(
     if named is not None and len(named):
         alternative += f" Named: {', '.join(map(str, named['label']))}."
     return Plot(name, drawn("cloud", points, grid, axes, slope, named), caption, alternative)
+
+
+def standardised(values: pl.Expr) -> pl.Expr:
+    """With a mean of 0 and a standard deviation of 1 over the "rows"; null if they do not vary."""
+
+    def mean(each: pl.Expr) -> pl.Expr:
+        return (each * pl.col("rows")).sum() / pl.sum("rows")
+
+    centred = values - mean(values)
+    spread = mean(centred * centred).sqrt()
+    return pl.when(spread > 1e-12 * mean(values.abs())).then(centred / spread)
 
 
 def normal_quantiles(source: Source, values: pl.Expr, axis: str) -> list[Plot]:

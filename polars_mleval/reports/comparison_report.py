@@ -1,48 +1,39 @@
 """The report that compares models on the same rows."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
+from polars_mleval.docstrings import with_shared_parameters
+from polars_mleval.engine.metric import Metric
 from polars_mleval.inputs.columns import Column, IntoColumn, IntoColumns
 from polars_mleval.inputs.options import Average, Label, Options
-from polars_mleval.inputs.source import Source
-from polars_mleval.metrics.registry import METRICS, metric_named
-from polars_mleval.queries.compare import IntoModels, compare, named_models
+from polars_mleval.inputs.roles import map_columns
+from polars_mleval.inputs.source import Frame, Source
+from polars_mleval.metrics.registry import IntoMetric, metric_named
+from polars_mleval.queries.compare import IntoModels, Missing, compare, named_models
 from polars_mleval.queries.evaluate import evaluate
 from polars_mleval.queries.roc import roc
-from polars_mleval.render import numbers
-from polars_mleval.render.document import Document, Plot, Section, Table
-from polars_mleval.render.numbers import quoted
-from polars_mleval.reports import charts
-from polars_mleval.reports.by_segment import free_names
-from polars_mleval.reports.estimates import (
-    Estimate,
-    from_evaluate,
-    interval_methods,
-    label_in_sentence,
-    metric_format,
-    reasons,
-)
+from polars_mleval.reports.checks import comparison
+from polars_mleval.reports.checks.ranking import CURVE_POINTS, MOST_CURVES
+from polars_mleval.reports.checks.rows import unpredicted
+from polars_mleval.reports.extras import Extras
+from polars_mleval.reports.findings import Evidence, Finding
 from polars_mleval.reports.report import Report
-from polars_mleval.reports.score_sections import (
-    CURVE_POINTS,
-    MOST_CURVES,
-    ROC_CAPTION,
-    curve_name,
-)
-from polars_mleval.reports.scored import Scored, key_labels, rows_used
-
-_MOST_SHOWN = 20
+from polars_mleval.reports.scored import Scored, key_labels
+from polars_mleval.reports.wording.comparison import describe
 
 
+@with_shared_parameters
 def comparison_report(
-    frame: pl.DataFrame | pl.LazyFrame,
+    frame: Frame,
     truth: IntoColumn,
     models: IntoModels,
     *,
-    metric: str = "roc_auc",
+    metric: IntoMetric = "roc_auc",
+    missing: Missing = "error",
     by: IntoColumns = None,
     positive: Label | None = None,
     average: Average = "auto",
@@ -50,234 +41,121 @@ def comparison_report(
     weight: IntoColumn | None = None,
     count: IntoColumn | None = None,
     cluster: IntoColumn | None = None,
+    time: IntoColumn | None = None,
     title: str = "Model comparison",
     resamples: int = 1000,
     confidence: float = 0.95,
     seed: int = 0,
+    **parameters: Any,
 ) -> Report:
-    """A report of `compare`: is each challenger better than the first of `models`?
+    """Say whether each challenger is better than a baseline, overall and in each segment.
 
+    Parameters
+    ----------
+    models : list of str, or mapping
+        The models' columns, or a mapping from each model's name to its prediction. The first is
+        the baseline.
+    metric : str or Metric, default "roc_auc"
+        What to compare them by.
+    missing : {"error", "drop"}, default "error"
+        What to do with rows that only some of the models have predicted. Dropping them lets a
+        model win by skipping the hard ones, so the report then says which model skipped how many.
+    by : str, Expr or a list of them, optional
+        Adds a section that compares the models in each segment.
+    title : str, default "Model comparison"
+        The title of the page.
+    frame, truth, positive, average, threshold, weight, count, cluster, time
+        Shared; see `help(ml)`.
+    resamples, confidence, seed, parameters
+        Shared; see `help(ml)`.
+
+    Returns
+    -------
+    Report
+        Print it, show it in a notebook, or `save` it. Its `frames` hold the numbers.
+
+    Examples
+    --------
     >>> pima = ml.datasets.pima()
     >>> report = pima.mleval.comparison_report("diabetes", ["mass", "glucose"], positive="pos")
     >>> list(report.tables)
     ['Models', 'Differences']
     """
-    source, chosen = Source(frame, by, may_read=True), metric_named(metric)
-    columns: dict[str, Column] = {}
-    roles: dict[str, Any] = {}
-    for place, (name, given) in enumerate(named_models(models).items()):
-        source.inputs(chosen.kind, truth, given, Options(positive, average, threshold))
-        found = source.scores(given, "models")
-        each = found if isinstance(found, Mapping) else {None: found}
-        roles[name] = {label: f"{place} {at}" for at, label in enumerate(each)}
-        columns |= zip(roles[name].values(), each.values(), strict=True)
-    columns["truth"] = source.column(truth, "truth")
-    scored = Scored.of(source, columns, confidence, weight=weight, count=count, cluster=cluster)
-    exprs: dict[str, Any] = {
-        name: scored[own[None]]
-        if None in own
-        else {label: scored[role] for label, role in own.items()}
-        for name, own in roles.items()
-    }
+    source, chosen = Source(frame, by, may_read=True), metric_named(metric, **parameters)
+    columns, roles = {"truth": source.column(truth, "truth")}, {}
+    for name, given in named_models(models).items():
+        chosen.inputs(source, truth, given, Options(positive, average, threshold))
+        roles[name] = _add_roles(source.scores(given, "models"), columns)
+    shared = {"weight": weight, "count": count, "cluster": cluster}
+    columns |= Extras(source, shared, time).columns(chosen)
+    scored = replace(Scored.of(source, columns, confidence, seed), positive=positive)
+    predictions = {name: map_columns(own, scored.__getitem__) for name, (own, _) in roles.items()}
+    needed = {name: flat for name, (_, flat) in roles.items()}
     options: dict[str, Any] = {"positive": positive, "average": average, "threshold": threshold}
-    options |= {"resamples": resamples, "confidence": confidence, "seed": seed}
-    options |= {} if cluster is None else {"cluster": scored["cluster"]}
-    argument = "predicted" if chosen.kind in ("labels", "values") else "score"
-    alone = {
-        name: scored.ask(evaluate, metric, **{argument: one}, **options)
-        for name, one in exprs.items()
+    options |= {
+        "resamples": resamples,
+        "seed": seed,
+        "time": None if time is None else scored["time"],
     }
-    estimates = {name: from_evaluate(result)[metric] for name, result in alone.items()}
-    frames = {
-        "evaluate": pl.concat(
-            one.select(pl.lit(name).alias("model"), pl.all()) for name, one in alone.items()
-        ),
-        "compare": scored.ask(compare, exprs, metric=metric, **options),
-    }
-    overall = frames["compare"].with_columns(label="model")
-    first = overall.row(0, named=True)
-    plots = _curves(scored, exprs, estimates, positive) if chosen.kind == "scores" else []
-    sections = [
-        models_section(estimates, confidence, plots),
-        differences_section("Differences", "Challenger", overall, confidence),
-    ]
-    findings = verdicts(overall, confidence)
-    if scored.keys and first["n"]:
-        keys = list(scored.keys)
-        segments = scored.ask(compare, exprs, metric=metric, by=keys, **options)
-        frames["segments"] = segments.rename(free_names(scored.keys, segments.columns))
-        names = pl.Series(key_labels(segments, keys), dtype=pl.String)
-        labelled = segments.with_columns(
-            label=names if len(exprs) == 2 else segments["model"] + " in " + names
+
+    def compared(**keys: Any) -> pl.DataFrame:
+        own = scored.supplying(chosen)
+        result = scored.ask(compare, predictions, metric=own, missing=missing, **options, **keys)
+        return comparison.judged(result, chosen, confidence)
+
+    overall = compared()
+    common = scored.complete([role for flat in needed.values() for role in flat])
+    estimates = _each_model(common, chosen, predictions, options)
+    frames = {"evaluate": estimates, "compare": overall}
+    findings = comparison.overall_findings(overall, estimates, chosen, unpredicted(scored, needed))
+    if not overall["n"][0]:
+        findings = [Finding("not_run", "rows", "no_rows")]
+    elif keys := scored.roles("key"):
+        segments = compared(by=keys)
+        segments = segments.with_columns(
+            label=pl.Series(key_labels(segments, keys), dtype=pl.String)
         )
-        by_names = ", ".join(scored.keys.values())
-        sections.append(
-            differences_section("Differences by segment", by_names, labelled, confidence)
+        findings += comparison.segment_findings(segments, ", ".join(source.keys.values()))
+        frames["segments"] = scored.under_own_names(segments)
+    if chosen.roles.argument == "score" and not chosen.roles.needs_probabilities:
+        frames |= _curves(common, predictions, estimates)
+    evidence = Evidence.joined([Evidence(frames, findings)])
+    return Report(describe(title, replace(scored, threshold=threshold), evidence, chosen))
+
+
+def _add_roles(prediction: Any, columns: dict[str, Column]) -> tuple[Any, list[str]]:
+    """Give each of a model's columns a role: the roles in the prediction's shape, and as a list."""
+    added = []
+
+    def add(column: Column) -> str:
+        added.append(f"model {len(columns)}")
+        columns[added[-1]] = column
+        return added[-1]
+
+    return map_columns(prediction, add), added
+
+
+def _each_model(
+    scored: Scored, metric: Metric[Any], predictions: Mapping[str, Any], options: dict[str, Any]
+) -> pl.DataFrame:
+    own = scored.supplying(metric)
+    return pl.concat(
+        scored.ask(evaluate, own, **{metric.roles.argument: prediction}, **options).select(
+            pl.lit(name).alias("model"), pl.all()
         )
-        sides = [
-            f"clearly {side} for {numbers.series([quoted(one) for one in found])}"
-            for side, found in zip(["better", "worse"], _clear(labelled, confidence), strict=True)
-            if found
-        ]
-        verdict = f"the result is {', and '.join(sides)}" if sides else "no difference is clear"
-        untested = segments["p_value"].null_count()
-        verdict += f"; {untested:,} of {len(segments):,} could not be tested" * bool(untested)
-        findings.append(f"By {by_names}, {verdict}.")
-    methods = [
-        rows_used(first["n"], first["n_missing"]) + " All models are scored on the same rows."
-    ]
-    methods += [
-        f"The {role} is {scored.names[role]}."
-        for role in ("weight", "count", "cluster")
-        if role in scored.names
-    ]
-    methods += [f"The positive class is {positive}."] * (positive is not None)
-    methods += [f"A row is predicted positive where its score ≥ {threshold}."] * (
-        threshold is not None
-    )
-    methods += interval_methods(list(estimates.values())[:1], resamples, seed)
-    methods.append(
-        f"Differences: {first['method']} test. P-values are adjusted within each table by "
-        "Holm's method."
-    )
-    headlines = [
-        one.headline(confidence, f"{chosen.label}: {name}") for name, one in estimates.items()
-    ]
-    subtitle = scored.subtitle(first["n"], positive)
-    return Report(
-        Document(title, subtitle, headlines[:4], findings, sections, methods, frames=frames)
+        for name, prediction in predictions.items()
     )
 
 
 def _curves(
-    scored: Scored,
-    exprs: Mapping[str, Any],
-    estimates: Mapping[str, Estimate],
-    positive: Label | None,
-) -> list[Plot]:
-    curves = {
-        curve_name(name, one.estimate): scored.ask(
-            roc, exprs[name], positive=positive, thresholds=CURVE_POINTS
+    scored: Scored, predictions: Mapping[str, Any], estimates: pl.DataFrame
+) -> dict[str, pl.DataFrame]:
+    options = {"positive": scored.positive, "thresholds": CURVE_POINTS}
+    points = [
+        scored.tabulate(roc, predictions[name], **options).select(
+            pl.lit(name).alias("model"), pl.all()
         )
-        for name, one in list(estimates.items())[:MOST_CURVES]
-        if one.metric == "roc_auc" and one.estimate is not None and isinstance(exprs[name], pl.Expr)
-    }
-    return (
-        [
-            Plot(
-                "ROC curves",
-                charts.drawn("roc", curves),
-                ROC_CAPTION,
-                f"ROC curves: {'; '.join(curves)}.",
-            )
-        ]
-        if curves
-        else []
-    )
-
-
-def models_section(
-    estimates: Mapping[str, Estimate], confidence: float, plots: list[Plot]
-) -> Section:
-    metric = METRICS[next(iter(estimates.values())).metric]
-    own = metric_format(metric.name, [one.estimate for one in estimates.values()])
-    rows = [
-        (name, own(one.estimate), numbers.interval(one.low, one.high, own))
-        for name, one in estimates.items()
+        for name in estimates.drop_nulls("estimate")["model"]
+        if isinstance(predictions[name], pl.Expr) and len(predictions) <= MOST_CURVES
     ]
-    notes = [
-        f"{metric.direction.capitalize()} is better. These intervals can overlap and the paired "
-        "difference still be clear."
-    ]
-    notes += reasons([one.note for one in estimates.values()])
-    table = Table(
-        "Models", ["Model", metric.label, f"{numbers.level(confidence)} interval"], rows, notes
-    )
-    frame = pl.DataFrame(
-        [(name, *one[1:4]) for name, one in estimates.items()],
-        {"label": pl.String, **dict.fromkeys(["estimate", "low", "high"], pl.Float64)},
-        orient="row",
-    )
-    plots = plots or charts.intervals(
-        f"{metric.label} by model", frame, metric.label, None, "Each model's estimate and interval."
-    )
-    return Section("Models", [table], lambda: plots)
-
-
-def differences_section(
-    name: str, heading: str, result: pl.DataFrame, confidence: float
-) -> Section:
-    """From the result of `compare`, with a "label" for each row."""
-    metric, baseline = METRICS[result["metric"][0]], result["baseline"][0]
-    shown, notes = (
-        result,
-        [
-            f"Each model's {label_in_sentence(metric.name)} less that of {quoted(baseline)}; "
-            f"{metric.direction} "
-            "is better. The intervals, unlike the p-values, are not adjusted.",
-            numbers.SIGNIFICANCE_CODES,
-        ],
-    )
-    if len(result) > _MOST_SHOWN:
-        shown = result.sort("p_value", nulls_last=True, maintain_order=True).head(_MOST_SHOWN)
-        notes.append(
-            f"The {len(shown)} clearest differences; {len(result) - len(shown):,} are left out."
-        )
-    own = metric_format(metric.name, [*shown["difference"], *shown["low"], *shown["high"]], 3)
-    rows = [
-        (
-            row["label"],
-            own(row["difference"]),
-            numbers.interval(row["low"], row["high"], own),
-            numbers.p_value(row["p_adjusted"]),
-            numbers.stars(row["p_adjusted"]),
-        )
-        for row in shown.to_dicts()
-    ]
-    labels = [
-        heading,
-        "Difference",
-        f"{numbers.level(confidence)} interval",
-        "Adjusted p-value",
-        "",
-    ]
-    table = Table(name, labels, rows, [*notes, *reasons(shown["note"].to_list())], words=[4])
-    caption = (
-        f"The dashed line is no difference from {quoted(baseline)}. Intervals are not adjusted."
-    )
-    plots = charts.intervals(
-        f"{name}, plotted",
-        shown.with_columns(estimate="difference"),
-        f"Difference in {metric.label}",
-        0,
-        caption,
-    )
-    return Section(name, [table], lambda: plots)
-
-
-def _clear(result: pl.DataFrame, confidence: float) -> tuple[list[str], list[str]]:
-    """The labels of the rows that are clearly better than the baseline, and clearly worse."""
-    ideal = METRICS[result["metric"][0]].ideal
-    own, baseline = pl.col("estimate") - ideal, pl.col("baseline_estimate") - ideal
-    # On opposite sides of the ideal, a clear difference does not show which is nearer to it.
-    clear = result.filter(pl.col("p_adjusted") < 1 - confidence, own * baseline >= 0)
-    nearer = own.abs() < baseline.abs()
-    return clear.filter(nearer)["label"].to_list(), clear.filter(~nearer)["label"].to_list()
-
-
-def verdicts(result: pl.DataFrame, confidence: float) -> list[str]:
-    better, worse = _clear(result, confidence)
-    untested = result.filter(pl.col("p_value").is_null())["label"].to_list()
-    unclear = [label for label in result["label"] if label not in better + worse + untested]
-    metric, baseline = METRICS[result["metric"][0]], result["baseline"][0]
-    return [
-        f"{numbers.series([quoted(name) for name in names])} {'is' if len(names) == 1 else 'are'} "
-        f"{verdict} {quoted(baseline)} in {label_in_sentence(metric.name)}."
-        for names, verdict in [
-            (better, "clearly better than"),
-            (worse, "clearly worse than"),
-            (unclear, "not clearly better or worse than"),
-            (untested, "impossible to test, for the reason noted below, against"),
-        ]
-        if names
-    ]
+    return {"roc": pl.concat(points)} if points else {}

@@ -1,39 +1,53 @@
 """Metrics with their intervals, as headlines, tables and a note on methods."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-import polars as pl
-
+from polars_mleval.engine.metric import Metric
 from polars_mleval.metrics.registry import METRICS
 from polars_mleval.render import numbers
 from polars_mleval.render.document import Headline, Table
 
+IntoMetric = str | Metric[Any]
+_MOST_DECIMALS = 8
 _METHODS = {
     "exact": "exact (Clopper-Pearson)",
-    "DeLong": "DeLong's",
-    "DeLong, logit scale": "DeLong's, on the logit scale",
-    "delta, logit scale": "by the delta method, on the logit scale",
-    "delta, log scale": "by the delta method, on the log scale",
+    "score": "score intervals, in the manner of Wilson's",
     "t": "Student's t",
     "t, log scale": "Student's t, on the log scale",
-    "order statistics": "from order statistics",
-    "Wald": "Wald's",
 }
-_METRIC_NAME = re.compile(rf"(?:^|(?<=^no ))({'|'.join(METRICS)})(?=: | is undefined)")
 
 
-def label_in_sentence(metric: str) -> str:
-    """The metric's label as it stands inside a sentence."""
-    label = METRICS[metric].label
-    is_name = not label[1].islower() or label.startswith(("Brier", "Gini", "Kolm", "Matth"))
-    return label if is_name else label[0].lower() + label[1:]
+def _as_metric(metric: IntoMetric) -> Metric[Any]:
+    return METRICS[metric] if isinstance(metric, str) else metric
+
+
+def label_in_sentence(metric: IntoMetric) -> str:
+    """The metric's label with its parameters, as it stands inside a sentence."""
+    metric = _as_metric(metric)
+    return f"{metric.label} ({metric.settings_text})" if metric.settings_text else metric.label
+
+
+def metric_format(
+    metric: IntoMetric, values: Iterable[float | None], digits: int = 4
+) -> numbers.Format:
+    """In the data's own units, digits that suit the largest value. For a rate, fixed decimals."""
+    sizes = [abs(value) for value in values if value]
+    if _as_metric(metric).has_units or max(sizes, default=0) >= 100:
+        return numbers.suiting_largest(sizes, digits)
+    # A model that is nearly always right, or nearly never, must not read as perfect or as 0.
+    while sizes and digits < _MOST_DECIMALS and all(_rounds_off(size, digits) for size in sizes):
+        digits += 1
+    return partial(numbers.fixed, decimals=digits)
+
+
+def _rounds_off(size: float, digits: int) -> bool:
+    return size != 1 and round(size, digits) in (0, 1)
 
 
 class Estimate(NamedTuple):
-    metric: str
+    metric: IntoMetric
     estimate: float | None
     low: float | None = None
     high: float | None = None
@@ -42,57 +56,35 @@ class Estimate(NamedTuple):
 
     @property
     def label(self) -> str:
-        return METRICS[self.metric].label
+        return _as_metric(self.metric).heading
 
     def format(self, digits: int = 4) -> numbers.Format:
-        return metric_format(self.metric, [self.estimate, self.low, self.high], digits)
+        has_units = _as_metric(self.metric).has_units
+        values = [self.estimate, self.low, self.high] if has_units else [self.estimate]
+        return metric_format(self.metric, values, digits)
+
+    def value(self, digits: int = 3) -> str:
+        return self.format(digits)(self.estimate)
 
     def interval(self, digits: int = 4) -> str:
         return numbers.interval(self.low, self.high, self.format(digits))
 
     def phrase(self, confidence: float) -> str:
         """The value and its interval, for a sentence."""
-        value = self.format(3)(self.estimate)
-        return (
-            value
-            if self.low is None
-            else f"{value} ({numbers.level(confidence)} interval {self.interval(3)})"
-        )
+        if self.low is None:
+            return self.value()
+        return f"{self.value()} ({numbers.level(confidence)} interval {self.interval(3)})"
 
     def headline(self, confidence: float, label: str | None = None) -> Headline:
-        detail = "" if self.low is None else f"{numbers.level(confidence)} CI {self.interval(3)}"
-        detail = "undefined" if self.estimate is None else detail
-        return Headline(label or self.label, self.format(3)(self.estimate), detail)
+        detail = f"{numbers.level(confidence)} interval {self.interval(3)}"
+        if self.low is None:
+            detail = "undefined" if self.estimate is None else "no interval"
+        return Headline(label or self.label, self.value(), detail)
 
 
-def metric_format(metric: str, values: Sequence[float | None], digits: int = 4) -> numbers.Format:
-    """Fixed decimals for a rate. In the data's own units, digits that suit the largest value."""
-    if METRICS[metric].kind != "values" or metric == "r2":
-        return partial(numbers.fixed, decimals=digits)
-    return numbers.aligned([max((abs(value) for value in values if value), default=None)], digits)
-
-
-def from_evaluate(result: pl.DataFrame) -> dict[str, Estimate]:
-    return {row[0]: Estimate(*row) for row in result.select(Estimate._fields).rows()}
-
-
-def from_columns(row: Mapping[str, Any], metrics: Sequence[str]) -> dict[str, Estimate]:
-    """From a query that gives no intervals."""
-    return {
-        name: Estimate(
-            name,
-            row[name],
-            note=None if row[name] is not None else f"no {name}: {METRICS[name].undefined}",
-        )
-        for name in metrics
-    }
-
-
-def reasons(notes: Sequence[str | None]) -> list[str]:
-    """The distinct notes of a result, as a sentence that explains its dashes."""
-    distinct = dict.fromkeys(part for note in notes if note for part in note.split("; "))
-    worded = (_METRIC_NAME.sub(lambda name: label_in_sentence(name[0]), part) for part in distinct)
-    sentences = [part[0].upper() + part[1:] + "." for part in worded]
+def reasons(notes: Iterable[str | None]) -> list[str]:
+    """The distinct notes of a result, as sentences that explain its dashes."""
+    sentences = [note[0].upper() + note[1:] + "." for note in dict.fromkeys(notes) if note]
     return [" ".join(sentences)] if sentences else []
 
 
@@ -101,26 +93,24 @@ def estimates_table(
     estimates: Sequence[Estimate],
     confidence: float,
     notes: Sequence[str] = (),
-    more_rows: Sequence[Sequence[str]] = (),
+    last_rows: Sequence[Sequence[str]] = (),
 ) -> Table:
-    rows = [(one.label, one.format()(one.estimate), one.interval()) for one in estimates]
+    rows = [(each.label, each.value(4), each.interval()) for each in estimates]
     labels = ["Metric", "Estimate", f"{numbers.level(confidence)} interval"]
     sharing: dict[str, list[str]] = {}
-    for one in estimates:
-        if one.note and one.estimate is not None:
-            sharing.setdefault(one.note, []).append(label_in_sentence(one.metric))
-    explained = [one.note for one in estimates if one.estimate is None]
-    explained += [f"for {numbers.series(names, 10)}, {note}" for note, names in sharing.items()]
-    return Table(name, labels, [*rows, *more_rows], [*notes, *reasons(explained)])
+    for each in estimates:
+        if each.note:
+            sharing.setdefault(each.note, []).append(label_in_sentence(each.metric))
+    explained = [f"for {numbers.series(names, 10)}, {note}" for note, names in sharing.items()]
+    return Table(name, labels, [*rows, *last_rows], [*notes, *reasons(explained)])
 
 
-def interval_methods(estimates: Sequence[Estimate], resamples: int, seed: int) -> list[str]:
+def interval_methods(estimates: Iterable[Estimate]) -> list[str]:
     by_method: dict[str, list[str]] = {}
-    for one in estimates:
-        if one.method is not None and one.low is not None:
-            wording = _METHODS.get(one.method, f"{one.method} ({resamples:,} draws, seed {seed})")
-            by_method.setdefault(wording, []).append(label_in_sentence(one.metric))
+    for each in estimates:
+        if each.method is not None and each.low is not None:
+            by_method.setdefault(each.method, []).append(label_in_sentence(each.metric))
     return [
-        f"Intervals for {numbers.series(names, 10)}: {method}."
+        f"Intervals for {numbers.series(names, 10)}: {_METHODS.get(method, method)}."
         for method, names in by_method.items()
     ]

@@ -45,11 +45,16 @@ _LABELS = {
         *("prevalence", "detection_rate", "detection_prevalence", "slice", "share", "reference"),
     )
 }
-_ENDINGS = {"_low": "lower bound", "_high": "upper bound", "_p_value": "p-value"}
+_ENDINGS = {
+    "_se": "std. error",
+    "_low": "lower bound",
+    "_high": "upper bound",
+    "_p_value": "p-value",
+}
 
 
 def _label(column: str) -> str:
-    known = {name: metric.label for name, metric in METRICS.items()} | _LABELS
+    known = {name: metric.heading for name, metric in METRICS.items()} | _LABELS
     for ending, words in _ENDINGS.items():
         if (stem := column.removesuffix(ending)) != column and stem in known:
             return f"{known[stem]}, {words}"

@@ -1,177 +1,97 @@
 """The regression report."""
 
-from collections.abc import Mapping
+from typing import Any
 
-import polars as pl
-
+from polars_mleval.docstrings import with_shared_parameters
+from polars_mleval.inputs import roles
 from polars_mleval.inputs.columns import IntoColumn, IntoColumns
-from polars_mleval.inputs.options import Options, check_confidence
-from polars_mleval.inputs.source import Source
-from polars_mleval.queries.evaluate import evaluate
-from polars_mleval.queries.regression import regression
-from polars_mleval.render import numbers
-from polars_mleval.render.document import Document, Plot, Section, Table
-from polars_mleval.reports import charts
-from polars_mleval.reports.by_segment import Segments, by_segment
-from polars_mleval.reports.estimates import (
-    Estimate,
-    estimates_table,
-    from_columns,
-    from_evaluate,
-    interval_methods,
-    reasons,
-)
+from polars_mleval.inputs.options import Options, check_confidence, check_seed
+from polars_mleval.inputs.source import Frame, Source
+from polars_mleval.metrics.registry import IntoMetric
+from polars_mleval.reports.checks.errors import check_regressor
+from polars_mleval.reports.checks.rows import check_predicted
+from polars_mleval.reports.extras import Extras, chosen_metric
+from polars_mleval.reports.findings import Allowance, Evidence
+from polars_mleval.reports.measures import for_numbers
 from polars_mleval.reports.report import Report
 from polars_mleval.reports.scored import Scored
-
-_METRICS = ["rmse", "mae", "r2", "bias", "mse", "mape"]
-_OF_A_FIT = {"rse": "Residual standard error", "adj_r2": "Adjusted R²", "aic": "AIC", "bic": "BIC"}
+from polars_mleval.reports.wording.regression import describe
 
 
+@with_shared_parameters
 def regression_report(
-    frame: pl.DataFrame | pl.LazyFrame,
+    frame: Frame,
     truth: IntoColumn,
     predicted: IntoColumn,
     *,
     by: IntoColumns = None,
+    time: IntoColumn | None = None,
+    attribute: IntoColumns = None,
+    slices: IntoColumns = None,
+    reference: Frame | None = None,
+    metric: IntoMetric | None = None,
     n_predictors: int | None = None,
     weight: IntoColumn | None = None,
     count: IntoColumn | None = None,
+    cluster: IntoColumn | None = None,
     title: str = "Regression report",
     confidence: float = 0.95,
+    seed: int = 0,
+    **parameters: Any,
 ) -> Report:
-    """A report on predicted numbers; `by` adds a comparison of segments.
+    """Say how good predicted numbers are, how sure that is, and what needs attention.
 
+    Parameters
+    ----------
+    predicted : str or Expr
+        The predicted numbers.
+    by : str, Expr or a list of them, optional
+        Adds a section that compares each segment with the others.
+    time : str or Expr, optional
+        A column of dates or periods. Adds a section on performance over time. Without `cluster`,
+        the intervals and tests then also allow for errors that run on from one time to the next.
+    attribute : str, Expr or a list of them, optional
+        A column such as sex or an age band. Adds a section on the gaps between its levels.
+    slices : str, Expr or a list of them, optional
+        Adds a search of these columns for slices in which the model is weak.
+    reference : DataFrame or LazyFrame, optional
+        Earlier rows, such as the training data. Adds a section on drift in the columns that both
+        frames have.
+    metric : str or Metric, optional
+        The metric that leads the report, and that segments, periods and slices are compared by.
+        By default, segments are compared by WAPE, or by MAE if the truth can be negative.
+    n_predictors : int, optional
+        If the predictions are a least-squares fit to these rows, the number of its predictors.
+        Adds the residual standard error, adjusted R², AIC and BIC.
+    title : str, default "Regression report"
+        The title of the page.
+    frame, truth, weight, count, cluster, confidence, seed, parameters
+        Shared; see `help(ml)`.
+
+    Returns
+    -------
+    Report
+        Print it, show it in a notebook, or `save` it. Its `frames` hold the numbers.
+
+    Examples
+    --------
     >>> swiss = ml.datasets.swiss()
     >>> scored = swiss.mleval.lm("Fertility ~ . - Province").predict(swiss)
     >>> list(scored.mleval.regression_report("Fertility", "predicted").figures)
     ['Observed against predicted', 'Residuals against predicted', 'Normal Q-Q']
     """
     check_confidence(confidence)
-    source = Source(frame, by, may_read=True)
-    columns = {
-        role: one.column
-        for role, one in source.inputs("values", truth, predicted, Options()).fields.items()
-    }
-    scored = Scored.of(source, columns, confidence, weight=weight, count=count)
-    frames = {"regression": scored.ask(regression, scored["predicted"], n_predictors=n_predictors)}
-    row = frames["regression"].row(0, named=True)
-    subtitle = scored.subtitle(row["n"])
-    methods = scored.methods(row["n"], row["n_missing"])
-    if row["mse"] is None:
-        return Report(
-            Document(
-                title,
-                subtitle,
-                findings=["There are no rows to score."],
-                methods=methods,
-                frames=frames,
-            )
-        )
-    estimates = from_columns(row, _METRICS)
-    if scored.can_evaluate:
-        frames["evaluate"] = scored.ask(
-            evaluate, [*_METRICS, "median_ae"], predicted=scored["predicted"], confidence=confidence
-        )
-        estimates = from_evaluate(frames["evaluate"])
-    note = (
-        "RMSE and the absolute errors are in the units of the truth. R² is the share of its "
-        "variance that is explained. Bias is predicted less observed, and MAPE is a fraction."
-    )
-    tables = [estimates_table("Errors", list(estimates.values()), confidence, [note])]
-    if n_predictors is not None:
-        rows = [
-            (label, numbers.number(row[name], 5 if name.endswith("ic") else 4))
-            for name, label in _OF_A_FIT.items()
-        ]
-        notes = [
-            f"As a least-squares fit of {numbers.counted(n_predictors, 'predictor')} to these rows."
-        ]
-        tables.append(Table("Fit", ["Statistic", "Value"], rows, [*notes, *reasons([row["note"]])]))
-    plots = _plots(scored, row["bias"], max(row["mse"] - row["bias"] ** 2, 0) ** 0.5)
-    sections, findings = (
-        [Section("Errors", tables, lambda: plots)],
-        _sentences(estimates, confidence),
-    )
-    methods += interval_methods(list(estimates.values()), 0, 0)
-    if scored.keys:
-        segments = _segments(scored, row["mae"])
-        sections, findings = [*sections, segments.section], findings + segments.findings
-        methods, frames["segments"] = methods + segments.methods, segments.frame
-    headlines = [estimates[name].headline(confidence) for name in _METRICS[:4]]
-    return Report(Document(title, subtitle, headlines, findings, sections, methods, frames=frames))
+    check_seed(seed)
+    source, chosen = Source(frame, by, may_read=True), chosen_metric(metric, parameters)
+    shared = {"weight": weight, "count": count, "cluster": cluster}
+    extras = Extras(source, shared, time, attribute, slices, reference)
+    fields = source.inputs(roles.VALUES, truth, predicted, Options()).fields
+    columns = {role: field.column for role, field in fields.items()}
+    scored = Scored.of(source, columns | extras.columns(chosen), confidence, seed)
 
-
-def _sentences(estimates: Mapping[str, Estimate], confidence: float) -> list[str]:
-    r2, bias, mae = estimates["r2"], estimates["bias"], estimates["mae"]
-    sentences = [f"Predictions miss by {mae.format(3)(mae.estimate)} on average."]
-    if r2.low is not None and r2.high is not None:
-        verdict = (
-            "beat" if r2.low > 0 else "do worse than" if r2.high < 0 else "do not clearly beat"
-        )
-        sentences[0] += (
-            f" They {verdict} always predicting the mean: R² is {r2.phrase(confidence)}."
-        )
-    if bias.low is not None and bias.high is not None:
-        side = "high" if bias.low > 0 else "low" if bias.high < 0 else None
-        sentences.append(
-            "They show no clear bias, high or low."
-            if side is None
-            else f"They run {side}: the bias is {bias.phrase(confidence)}."
-        )
-    return sentences
-
-
-def _plots(scored: Scored, bias: float, spread: float) -> list[Plot]:
-    source, (truth, predicted) = (
-        scored.source,
-        (pl.col(role).cast(pl.Float64) for role in ("truth", "predicted")),
-    )
-    plots = [
-        charts.cloud(
-            "Observed against predicted",
-            source,
-            predicted,
-            truth,
-            ("Predicted", f"Observed {scored.names['truth']}"),
-            1,
-            "Rows on the dashed line are predicted exactly.",
-        ),
-        charts.cloud(
-            "Residuals against predicted",
-            source,
-            predicted,
-            truth - predicted,
-            ("Predicted", "Observed less predicted"),
-            0,
-            charts.RESIDUALS_CAPTION,
-        ),
-    ]
-    if scored.can_evaluate and spread > 0:
-        plots += charts.normal_quantiles(
-            source, (truth - predicted + bias) / spread, "Standardised residual"
-        )
-    return plots
-
-
-def _segments(scored: Scored, overall: float) -> Segments:
-    keys, predicted = list(scored.keys), scored["predicted"]
-    each = scored.ask(regression, predicted, by=keys)
-
-    def measure(confidence: float) -> pl.DataFrame:
-        if scored.can_evaluate:
-            columns = [*keys, "n", "estimate", "low", "high", "note"]
-            return scored.ask(
-                evaluate, "mae", predicted=predicted, by=keys, confidence=confidence, keep=columns
-            )
-        blank = pl.lit(None, pl.Float64)
-        return each.select(
-            *keys,
-            "n",
-            estimate="mae",
-            low=blank,
-            high=blank,
-            note=pl.lit("no intervals: see the methods"),
-        )
-
-    return by_segment(scored, "mae", overall, measure, each.select("rmse", "bias").to_dict())
+    abstentions = check_predicted(scored, ["predicted"])
+    extras, scored = extras.prepared(scored, ["predicted"])
+    measures, allowance = for_numbers(scored, chosen), Allowance(confidence, extras.checks + 1)
+    found = check_regressor(scored, extras, measures, allowance, n_predictors)
+    evidence = Evidence.joined([abstentions, *found])
+    return Report(describe(title, scored, evidence, chosen, measures, allowance, n_predictors))

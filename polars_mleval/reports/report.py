@@ -11,6 +11,7 @@ from polars_mleval.render import numbers
 from polars_mleval.render.document import Document, Plot, Section
 from polars_mleval.render.summary import Summary
 from polars_mleval.reports.frame_tables import MOST_ROWS, frame_table, styled_table
+from polars_mleval.reports.known_results import known_result
 
 if TYPE_CHECKING:
     from great_tables import GT
@@ -84,7 +85,7 @@ def _document_of(part: object, heading: str | None, place: int) -> Document:
     if isinstance(part, str):
         return Document(heading or "", findings=[part])
     if isinstance(part, pl.DataFrame | pl.LazyFrame):
-        return _of_frame(part.lazy(), heading, place)
+        return known_result(part.lazy(), heading) or _of_frame(part.lazy(), heading, place)
 
     from great_tables import GT
     from matplotlib.figure import Figure

@@ -1,0 +1,1 @@
+"""What decides a report's findings. Each check runs queries, and gives frames and findings."""

@@ -1,0 +1,1 @@
+"""How a report says what `checks` found. Nothing here computes a statistic or a verdict."""
