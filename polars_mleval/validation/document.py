@@ -268,6 +268,8 @@ def _data(results: Results, candidates: Sequence[Candidate], n_missing: int) -> 
     lines = [rows_used(len(folds[0].among), n_missing), *about(used, incomplete, problem.classes)]
     if len({candidate.formula.text for candidate in candidates}) > 1:
         lines += [f"{numbers.quoted(own.name)} is {own.formula.text}" for own in candidates]
+    if untested := len(folds[0].among) - len(results.resampling.tested_once):
+        lines.append(f"The earliest {numbers.counted(untested, 'row')} served only for training.")
     if problem.weight is not None:
         lines.append("Rows are weighted, both in training and in scoring.")
     return [*lines, f"{', '.join(division)}, seed {problem.seed}."]

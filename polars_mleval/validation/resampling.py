@@ -26,8 +26,9 @@ _RANDOM_BLOCKS = 10
 # With this many rows of the rarest class in a fold, for each of the folds, pooling changes nothing.
 _AMPLE_ROWS = 100
 _UNEVEN = 1.25
-# With fewer, intervals covered too seldom in simulation.
+# With fewer than these, intervals covered too seldom in simulation.
 _FEWEST_GROUPS = 20
+_FEWEST_HITS = 3
 _ROWS_A_CALL = 2_000_000
 
 
@@ -121,6 +122,14 @@ class Resampling:
         weight = self.problem.weight
         masses = np.bincount(self.clusters, None if weight is None else weight[self.tested_once])
         return bool(masses.sum() ** 2 < _FEWEST_GROUPS * np.square(masses).sum())
+
+    def has_few_hits(self, output: Output) -> bool:
+        """Whether some class has hardly any rows that are predicted correctly."""
+        if self.problem.classes is None or output.predicted is None:
+            return False
+        truth = self.problem.y[self.tested_once]
+        hits = np.bincount(truth, output.predicted[: len(truth)] == truth)
+        return bool(hits[np.bincount(truth) > 0].min() < _FEWEST_HITS)
 
     def scored(self, output: Output) -> Scored:
         return self.scorer.of(self.rows, output)

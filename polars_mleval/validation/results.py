@@ -19,6 +19,7 @@ from polars_mleval.validation.trial import Run
 
 _TEST = "corrected resampled t"
 _FEW_GROUPS = "the interval is doubtful: a few groups hold most of the rows"
+_FEW_HITS = "the interval is doubtful: hardly any rows of some class are predicted correctly"
 _SUMMARY = {
     "model": pl.String,
     "metric": pl.String,
@@ -49,6 +50,11 @@ def frame_of(rows: Sequence[Mapping[str, Any]], schema: Mapping[str, Any]) -> pl
 
 def joined(reasons: Sequence[str | None]) -> str | None:
     return "; ".join(reason for reason in reasons if reason) or None
+
+
+def _counts_classes(metric: AnyMetric) -> bool:
+    """Whether it rests on each class's own hits, and not on all rows alike."""
+    return metric.roles.takes_threshold and not metric.is_mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,6 +168,8 @@ class Results:
         if metric.interval is None or np.isnan(low):
             low = high = np.nan
             reasons.append(f"no interval: {metric.no_interval}")
+        elif _counts_classes(metric) and resampling.has_few_hits(scored.output):
+            reasons.append(_FEW_HITS)
         else:
             doubts = (note for note in of_rows.interval_notes if note.code == "doubtful")
             reasons.append(self.doubt or joined([note.text for note in doubts if note.applies[0]]))

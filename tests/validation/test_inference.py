@@ -81,6 +81,8 @@ def test_doubtful_intervals_say_so():
     assert "doubtful" in str(few)
     many = FRAME.mleval.cross_validate("amount ~ guess", "linear", group="customer")
     assert many.summary["note"].null_count() == 3
+    rare = scored(prevalence=0.05).mleval.cross_validate("y ~ q", "lda", stratify="y")
+    assert rare.summary["note"].str.contains("hardly any rows").to_list() == [None, None, True]
     wild = FRAME.with_columns(pl.col("amount").exp()).mleval.cross_validate("amount ~ p", "linear")
     assert "doubtful: a few extreme rows" in wild.summary["note"][0]
 
