@@ -2,7 +2,8 @@
 
 The true value is what a model that is trained as in a fold scores on new rows, on average over the
 trials. Each design has two formulas that are equally good, and a predictor that is pure noise.
-An interval or a test that calls itself doubtful is counted apart, and has no limit to keep.
+Where some results call themselves doubtful, there are two rates: that of all results, and one in
+which a result that gave this warning is not counted as wrong. The limit is for the second.
 """
 
 from dataclasses import dataclass, field
@@ -143,7 +144,8 @@ def trial(design, seed):
 
 
 def run(design, trials):
-    intervals, tests, truths = zip(*(trial(DESIGNS[design], seed) for seed in range(trials)))  # noqa: B905
+    found = [trial(DESIGNS[design], seed) for seed in range(trials)]
+    intervals, tests, truths = zip(*found, strict=True)
     is_large = DESIGNS[design].n >= 2000
     is_doubtful = pl.col("note").str.contains("doubtful").fill_null(False)
     intervals, tests = pl.concat(intervals), pl.concat(tests)
@@ -151,11 +153,18 @@ def run(design, trials):
         if truth is None:
             continue
         holds = (pl.col("low") <= truth) & (truth <= pl.col("high"))
-        for kind, rows, outcome, limit, none in [
-            ("coverage", intervals, holds, 93 if is_large else 90, 0),
-            ("size", tests, pl.col("p_value") < 0.05, 7 if is_large else 8, 100),
+        rejects = pl.col("p_value") < 0.05
+        for kind, rows, outcome, unwarned, limit, no_limit in [
+            ("coverage", intervals, holds, holds | is_doubtful, 93 if is_large else 90, 0),
+            ("size", tests, rejects, rejects & ~is_doubtful, 7 if is_large else 8, 100),
         ]:
-            own = rows.filter(metric=name).select(outcome=outcome, doubtful=is_doubtful)
-            for (doubtful,), part in own.sort("doubtful").group_by("doubtful", maintain_order=True):
-                subject = f"{name}, called doubtful" if doubtful else name
-                yield Rate.of(subject, kind, part["outcome"], none if doubtful else limit)
+            own = rows.filter(metric=name).select(all=outcome, unwarned=unwarned, doubt=is_doubtful)
+            if own.is_empty():
+                continue
+            if not own["doubt"].any():
+                yield Rate.of(name, kind, own["all"], limit)
+                continue
+            yield Rate.of(
+                f"{name}, doubtful in {own['doubt'].mean():.0%}", kind, own["all"], no_limit
+            )
+            yield Rate.of(f"{name}, unless called doubtful", kind, own["unwarned"], limit)

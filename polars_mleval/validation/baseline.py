@@ -17,6 +17,11 @@ def baseline_output(column: Column, values: pl.Series, classes: labels.Classes |
             f"The baseline {shown(column.name)} has no prediction for {values.null_count():,} of "
             'the rows. Fill them in, or pass missing="drop" to score every model without them.'
         )
+    if classes is not None and len(classes.labels) > 2 and _has_fractions(values):
+        raise MlevalError(
+            f"The baseline {shown(column.name)} holds scores, but one score cannot choose among "
+            f"{len(classes.labels):,} classes. Pass a column of predicted classes."
+        )
     if classes is not None and (is_text(values.dtype) or len(classes.labels) > 2):
         return _labels(column, values, classes)
     as_float(column)
@@ -33,6 +38,10 @@ def baseline_output(column: Column, values: pl.Series, classes: labels.Classes |
     scores[:, positive], scores[:, 1 - positive] = score, 1 - score
     predicted = np.where(score >= 0.5, positive, 1 - positive) if are_probabilities else None
     return Output(predicted, scores, are_probabilities)
+
+
+def _has_fractions(values: pl.Series) -> bool:
+    return values.dtype.is_float() and (values != values.floor()).any()
 
 
 def _labels(column: Column, values: pl.Series, classes: labels.Classes) -> Output:

@@ -67,6 +67,9 @@ def importances(
             elif np.isnan(low):
                 rows[place]["note"] = "no interval: the folds do not differ"
             else:
+                # It grows as the square of an effect, so the interval reaches further up.
+                margin = high - loss.estimate
+                high += margin**2 / (4 * max(loss.estimate, margin))
                 rows[place] |= {"low": low, "high": high, "note": results.doubt}
             bar.update()
     frame = frame_of(rows, _SCHEMA)

@@ -80,6 +80,8 @@ class Scorer:
         for metric in metrics:
             if (reason := scored.refusal(metric)) is not None:
                 raise MlevalError(f"{metric.name} cannot be computed: {reason}")
+            # Some object only once they are computed, such as to a missing `positive`.
+            scored.values(metric, [1], np.zeros(1, np.int64))
 
 
 @dataclass(frozen=True, eq=False)
