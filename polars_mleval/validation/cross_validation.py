@@ -177,10 +177,12 @@ def cross_validate(
     used = asked or metrics_named(_DEFAULT_METRICS[problem.task])
     _check_suitable(used, list(candidates.values()), problem.task)
     scorer = Scorer(problem, seen.carried["further"])
-    scorer.check(asked)
     beside = _beside(seen, roles, stable=stable, repeated=repeats > 1 or "repeat" in roles)
     scheme, everyone = Scheme(splitter, seen.roles, gap, window), np.arange(len(problem))
     divided = scheme.fresh(everyone, k, repeats) if folds is None else scheme.given(everyone)
+    if asked:
+        tests = [fold.test for fold in divided if fold.repeat == divided[0].repeat]
+        scorer.check(asked, tests, seen.n_missing)
     trial = Trial(scorer, scheme, divided, used[0], n_jobs)
     resampling = Resampling(scorer, scheme, divided)
     runs = {}

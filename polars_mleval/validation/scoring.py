@@ -70,18 +70,36 @@ class Scorer:
     def of(self, rows: Array, output: Output) -> "Scored":
         return Scored(self, rows, output)
 
-    def check(self, metrics: Sequence[AnyMetric]) -> None:
-        """Refuse, before any training, a metric that cannot score this truth."""
-        y, count = self.problem.y, self.problem.class_count
+    def check(self, metrics: Sequence[AnyMetric], tests: Sequence[Array], n_missing: int) -> None:
+        """Refuse, before any training, a metric that cannot score the truth in these folds."""
+        rows, count = np.concatenate(tests), self.problem.class_count
+        y = self.problem.y[rows]
         guess = Output(np.broadcast_to(abs(y.mean()) or 1.0, len(y)))
         if count:
             guess = Output(y, np.broadcast_to(1 / count, (len(y), count)))
-        scored = self.of(np.arange(len(y)), guess)
+        scored = self.of(rows, guess)
         for metric in metrics:
             if (reason := scored.refusal(metric)) is not None:
                 raise MlevalError(f"{metric.name} cannot be computed: {reason}")
             # Some object only once they are computed, such as to a missing `positive`.
             scored.values(metric, [1], np.zeros(1, np.int64))
+            if metric.columns:
+                _check_units_whole(metric, scored, [len(test) for test in tests], n_missing)
+
+
+def _check_units_whole(
+    metric: AnyMetric, scored: "Scored", sizes: list[int], n_missing: int
+) -> None:
+    """A metric of whole queries is wrong on a part of one."""
+    units = scored.units(metric, [sum(sizes)])
+    demand = f"{metric.name} scores each `{metric.columns[0].name}` as a whole"
+    if scored.units(metric, sizes) > units:
+        raise MlevalError(f"{demand}, but the folds divide some. Pass the same column as `group=`.")
+    if n_missing and units < sum(sizes):
+        raise MlevalError(
+            f"{demand}, but {n_missing:,} of the rows would be left out for a null. Fill the "
+            "nulls, such as an unjudged relevance with 0."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,12 +130,22 @@ class Scored:
         """The metric in consecutive groups of all the rows, or of those at these places."""
         if self.refusal(metric) is not None:
             return np.full(len(sizes), np.nan)
+        with np.errstate(all="ignore"):
+            [rows] = metric.reduction.prepared_units([self._rows(metric, sizes, places)])
+            return metric.value(metric.reduction.summarise(rows))
+
+    def units(self, metric: AnyMetric, sizes: list[int]) -> int:
+        """How many of the things that it counts, such as queries, these groups hold in all."""
+        with np.errstate(all="ignore"):
+            [units] = metric.reduction.units([self._rows(metric, sizes)])
+        return int((units.n + units.n_missing).sum())
+
+    def _rows(
+        self, metric: AnyMetric, sizes: Array | list[int], places: Array | None = None
+    ) -> Rows:
         whole, frame = self._of(metric)
         frame = frame if places is None else frame[places]
-        with np.errstate(all="ignore"):
-            rows = Rows.checked(frame, Segments.of_sizes(sizes), whole.inputs, whole.found)
-            [rows] = metric.reduction.prepared_units([rows])
-            return metric.value(metric.reduction.summarise(rows))
+        return Rows.checked(frame, Segments.of_sizes(sizes), whole.inputs, whole.found)
 
     def estimate(
         self, metric: AnyMetric, size: int, clusters: Array | None, plan: Plan
@@ -126,9 +154,9 @@ class Scored:
         whole, frame = self._of(metric)
         frame, inputs = frame.head(size), whole.inputs
         if clusters is not None:
-            frame = frame.with_columns(cluster=clusters)
-            column = Column("cluster", pl.col("cluster"), frame.schema["cluster"])
+            column = Column("group", pl.lit(pl.Series(clusters, dtype=pl.Int64)), pl.Int64())
             inputs = inputs.with_fields(shared_fields(cluster=column))
+            frame = frame.select(inputs.exprs())
         return measure(metric, Rows.checked(frame, _whole(frame), inputs, whole.found), plan)
 
     def unscored(self, metric: AnyMetric) -> int:

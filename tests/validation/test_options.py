@@ -165,3 +165,53 @@ def test_a_metric_of_the_users_own_reads_their_labels_and_columns():
     assert found.compare(lost)["metric"].item() == "lost"
     assert found.importance(model="lda")["importance"].item() > 0
     assert "the best lost" in str(found)
+
+
+@pytest.mark.parametrize("weight", [None, pl.col("search") % 3 + 1], ids=["plain", "weighted"])
+def test_a_ranking_is_scored_by_whole_queries(weight):
+    frame = FRAME.select("p", "q", search=pl.col("key") // 5, grade=pl.col("y") + pl.col("times"))
+    options = {"metrics": ml.metric("ndcg", k=3), "query": "search", "k": 4, "weight": weight}
+    with pytest.raises(ml.MlevalError, match=r"folds divide some.*`group=`"):
+        frame.mleval.cross_validate("grade ~ .", "linear", **options)
+    unjudged = frame.with_columns(pl.col("grade").replace(0, None))
+    with pytest.raises(ml.MlevalError, match="Fill the nulls"):
+        unjudged.mleval.cross_validate("grade ~ .", "linear", group="search", **options)
+    found = frame.mleval.cross_validate(
+        "grade ~ .", "linear", group=pl.col("search") // 2, **options
+    )
+    expected = []
+    for own in found.predictions.sort("fold", "row").partition_by("fold"):
+        grades, scores = (own[name].to_numpy().reshape(-1, 5) for name in ("grade", "predicted"))
+        weights = None if weight is None else own["row"].to_numpy()[::5] // 5 % 3 + 1
+        expected.append(metrics.ndcg_score(grades, scores, k=3, sample_weight=weights))
+    assert found.scores["ndcg(k=3)"].to_list() == close(expected)
+    assert found.summary["low"].item() < np.mean(expected) < found.summary["high"].item()
+
+
+def test_forecast_metrics_read_the_baseline_and_a_scale():
+    frame = FRAME.select("amount", "guess", "other_guess", size=pl.col("times") + 1)
+    options = {"metrics": ["relative_mae", "mase"], "baseline": "other_guess", "scale": "size"}
+    found = frame.mleval.cross_validate("amount ~ .", "linear", **options)
+    errors = (
+        found.predictions.filter(model="linear").sort("row")["predicted"] - frame["amount"]
+    ).abs()
+    theirs = (frame["other_guess"] - frame["amount"]).abs()
+    expected = [
+        1,
+        (theirs / frame["size"]).mean(),
+        errors.mean() / theirs.mean(),
+        (errors / frame["size"]).mean(),
+    ]
+    assert found.summary["estimate"].to_list() == close(expected)
+    assert found.importance()["feature"].to_list() == ["guess"]
+
+
+def test_predictions_that_a_metric_cannot_take_cost_only_that_score():
+    frame = FRAME.with_columns(sales=(pl.col("guess") - 11).clip(0))
+    found = frame.mleval.cross_validate(
+        "sales ~ guess", ["linear", "tree"], metrics=["rmsle", "mae"]
+    )
+    assert found.summary["estimate"].is_null().to_list() == [True, False, False, False]
+    assert found.summary["note"][0].startswith("no rmsle: Column 'predicted' holds -")
+    with pytest.raises(ml.MlevalError, match="rmsle cannot be computed"):
+        frame.mleval.cross_validate("I(-amount) ~ guess", "linear", metrics="rmsle")
