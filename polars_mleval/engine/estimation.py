@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,7 +13,8 @@ from polars_mleval.engine.metric import Metric
 from polars_mleval.engine.reduction import Reduction
 from polars_mleval.inference.influence import Units, power_sums
 from polars_mleval.inference.resampling import Plan
-from polars_mleval.inputs.cells import bit_sums, cell_sums, cells_of_bits, mixed_cell_sums
+from polars_mleval.inputs.bits import Bits, as_bits, bit_sums
+from polars_mleval.inputs.cells import cell_sums, mixed_cell_sums
 from polars_mleval.inputs.columns import batches
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import Field, Inputs
@@ -25,6 +26,8 @@ from polars_mleval.kernels.segments import Array, Segments, grouping
 # Up to this many rows are read once and kept. More are streamed, which can take two passes.
 MOST_ROWS_KEPT = 2_000_000
 _BATCH = 1 << 19
+# Planning the aggregations costs more than it saves on fewer rows.
+_WORTH_COUNTING = 5_000
 
 Present: TypeAlias = Callable[[Sequence[Measurement]], Result]
 
@@ -57,18 +60,27 @@ def estimate(
     def in_memory(rows: Source, inputs: Inputs) -> Frame:
         return rows.from_rows(inputs, lambda found: present(job.measure(found)), schema)
 
+    def of_cells(cells: pl.DataFrame, groups: Segments) -> Result:
+        return present(job.of_cells(source, cells, groups))
+
+    def of_bits(sums: pl.DataFrame, _: Segments) -> Result:
+        cells = job.cells_of_bits(source, sums)
+        return of_cells(cells, Segments.of_sizes([len(cells)]))
+
     def streamed() -> Frame:
-        return source.finish(
-            job.cells(source), lambda *cells: present(job.of_cells(source, *cells)), schema
-        )
+        if source.keys or job.bits is None:
+            return source.finish(job.cells(source), of_cells, schema)
+        sums = bit_sums(job.inputs.selected(), job.bits)
+        return source.finish(source.reduce(job.inputs, sums), of_bits, schema)
 
     if not job.merges:
         job.refuse_partitions(source)
         return in_memory(source, job.inputs)
+    if isinstance(source.frame, pl.DataFrame):
+        most = _WORTH_COUNTING if job.has_few_cells else MOST_ROWS_KEPT
+        return in_memory(source, job.inputs) if len(source.frame) <= most else streamed()
     if isinstance(source.frame, Partitions) or job.has_few_cells:
         return streamed()
-    if isinstance(source.frame, pl.DataFrame):
-        return in_memory(source, job.inputs) if len(source.frame) <= MOST_ROWS_KEPT else streamed()
 
     def by_size(first_rows: pl.DataFrame) -> pl.DataFrame:
         if len(first_rows) > MOST_ROWS_KEPT:
@@ -122,15 +134,23 @@ class _Job:
     def merges(self) -> bool:
         return self.plan.method == "auto" and all(own.reduction.merges for own in self.families)
 
-    @property
+    @cached_property
     def has_few_cells(self) -> bool:
         """Whether one pass to a few cells of equal rows tells all."""
         return not self.unit_roles and not any(sums for *_, sums in self._reductions())
 
-    def _counts_bits(self, source: Source) -> bool:
-        types = [column.dtype for column in self.inputs.label_columns.values()]
-        are_few = 0 < len(types) + len(self.flag_roles) <= 3
-        return are_few and not source.keys and self.has_few_cells and set(types) <= {pl.Boolean}
+    @cached_property
+    def bits(self) -> Bits | None:
+        is_quicker = self.has_few_cells and "weight" not in self.inputs
+        return as_bits(self.inputs.selected()) if is_quicker else None
+
+    def cells_of_bits(self, source: Source, sums: pl.DataFrame) -> pl.DataFrame:
+        """Whole numbers are most often 0 and 1. Where they are not, they are counted again."""
+        assert self.bits is not None
+        if "others" in sums and sums["others"].any():
+            return self.cells(source).collect()
+        self.inputs.verify(sums, witnesses=True)
+        return self.bits.cells_with(sums)
 
     def refuse_partitions(self, source: Source) -> None:
         if isinstance(source.frame, Partitions):
@@ -149,10 +169,6 @@ class _Job:
     def cells(self, source: Source) -> pl.LazyFrame:
         joint = self.inputs.selected()
         labels = [*joint.label_columns, *self.flag_roles]
-        if self._counts_bits(source):
-            return source.reduce(
-                self.inputs, bit_sums(joint, {role: joint[role] for role in labels})
-            )
         keys = {role: joint[role] for role in [*labels, *self.unit_roles]}
         sums: dict[str, pl.Expr] = {}
         streams = True
@@ -170,9 +186,6 @@ class _Job:
     def of_cells(self, source: Source, cells: pl.DataFrame, groups: Segments) -> list[Measurement]:
         self.inputs.verify(cells, witnesses=True)
         keys = cells.select(list(source.keys))[groups.starts] if source.keys else None
-        if self._counts_bits(source):
-            cells, _ = cells_of_bits(cells, [*self.inputs.label_columns, *self.flag_roles])
-            groups = Segments.of_sizes([len(cells)])
         rows = replace(Rows.of(cells, groups, self.inputs.selected()), keys=keys, are_cells=True)
         samples = self._samples(rows)
         if not self.unit_roles:

@@ -17,7 +17,9 @@ from polars_mleval.inference.resampling import Plan
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.rows import Rows
 from polars_mleval.kernels.segments import Array
+from polars_mleval.kernels.threads import threaded
 
+_WORTH_THREADS = 100_000
 _TOO_ALIKE = "the models do not differ enough from row to row, or the rows are too few"
 
 
@@ -129,11 +131,11 @@ def influences(
     contrasts: Sequence[Contrast],
 ) -> Iterator[Influence | None]:
     """The influence on each contrast, for which each model's own is computed once."""
-    own: dict[int, Influence | None] = {}
+    used = sorted({model for contrast in contrasts for model in contrast[:2] if model is not None})
+    run = threaded if len(models[0].frame) > _WORTH_THREADS else map
+    each = run(lambda model: metric.influence(summaries[model], models[model]), used)
+    own = dict(zip(used, each, strict=True))
     for contrast in contrasts:
-        for model in {contrast.model, contrast.other} - {None, *own}:
-            assert model is not None
-            own[model] = metric.influence(summaries[model], models[model])
         first = own[contrast.model]
         second = None if contrast.other is None else own[contrast.other]
         yield first if first is None or second is None else first.plus(second, contrast.sign)

@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 
 from polars_mleval.inference.autocorrelation import long_run_variance
-from polars_mleval.inputs.keys import dense, identities
+from polars_mleval.inputs.keys import codes, dense, ranks
 from polars_mleval.inputs.rows import Rows
-from polars_mleval.kernels.segments import Array, Segments, tally
+from polars_mleval.kernels.segments import Array, Segments, occurring, tally
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,15 +114,10 @@ class _Keyed:
     keys: Array
 
     @classmethod
-    def of(cls, groups: Segments, codes: Array) -> "_Keyed":
-        width = int(codes.max(initial=0)) + 1
-        if len(groups) == 1:
-            count = width if len(codes) else 0
-            return cls(codes, Segments.of_sizes([count]), np.arange(count))
-        of_row, count = dense(groups.ids * width + codes)
-        group, keys = np.empty((2, count), np.int64)
-        group[of_row], keys[of_row] = groups.ids, codes
-        return cls(of_row, Segments.of_sorted(group, len(groups)), keys)
+    def of(cls, groups: Segments, keys: Array) -> "_Keyed":
+        width = int(keys.max(initial=0)) + 1
+        occupied, of_row = occurring(keys if len(groups) == 1 else groups.ids * width + keys)
+        return cls(of_row, Segments.of_sorted(occupied // width, len(groups)), occupied % width)
 
     def totals(self, values: Array) -> Array:
         return tally(self.of_row, values, len(self.keys))
@@ -132,13 +128,16 @@ class Units:
 
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
-        self._clusters, self._times = (self._keyed_by(role) for role in ("cluster", "time"))
+        self._clusters, self._times = (
+            self._keyed_by("cluster", codes),
+            self._keyed_by("time", ranks),
+        )
 
-    def _keyed_by(self, role: str) -> _Keyed | None:
+    def _keyed_by(self, role: str, coded: Callable[[str, pl.Series], Array]) -> _Keyed | None:
         if role not in self.rows.inputs:
             return None
         name = self.rows.inputs.fields[role].column.name
-        return _Keyed.of(self.rows.groups, identities(name, self.rows.frame[role]))
+        return _Keyed.of(self.rows.groups, coded(name, self.rows.frame[role]))
 
     @property
     def are_rows(self) -> bool:

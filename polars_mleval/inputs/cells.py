@@ -1,10 +1,7 @@
 """Polars aggregations that sum up rows, so that a query need not keep them."""
 
 import math
-from collections.abc import Mapping, Sequence
-from itertools import product
 
-import numpy as np
 import polars as pl
 
 from polars_mleval.inputs.fields import Inputs
@@ -74,36 +71,6 @@ def check_label_witness(aggregates: pl.DataFrame, inputs: Inputs) -> None:
     if "labels" in aggregates:
         seen = aggregates["labels"].explode(empty_as_null=False)
         inputs.classes({"truth": seen}).require_positive()
-
-
-def bit_sums(
-    inputs: Inputs, keys: Mapping[str, pl.Expr], *, powers: bool = True
-) -> dict[str, pl.Expr]:
-    """`cell_sums` of every cell of some Boolean keys, side by side. Counting bits needs no hash."""
-    complete, sums = inputs.complete, {}
-    masses = {} if inputs.mass is None else {"mass": inputs.mass}
-    if powers:
-        masses |= weight_powers(inputs)
-    for cell, bits in enumerate(product([False, True], repeat=len(keys))):
-        matches = (key if bit else ~key for key, bit in zip(keys.values(), bits, strict=True))
-        inside = pl.all_horizontal(complete, *matches)
-        sums[f"count/{cell}"] = inputs.size(inside)
-        sums |= {f"{name}/{cell}": pl.when(inside).then(own).sum() for name, own in masses.items()}
-    return {"missing": inputs.size(~complete), **sums, **inputs.witnesses()}
-
-
-def cells_of_bits(sums: pl.DataFrame, keys: Sequence[str]) -> tuple[pl.DataFrame, Segments]:
-    """The cells behind `bit_sums`, as rows for `Rows.of`, and where each group's lie."""
-    bits = np.array(list(product([False, True], repeat=len(keys))))
-    width, columns = len(bits), dict(zip(keys, np.tile(bits.T, len(sums)), strict=True))
-    for name in ("count", "mass", WEIGHED, *POWERS.values()):
-        if f"{name}/0" in sums:
-            each = [sums[f"{name}/{cell}"].to_numpy() for cell in range(width)]
-            columns[name] = np.array(each, np.float64).T.ravel()
-    columns.setdefault("mass", columns["count"])
-    columns["missing"] = np.zeros(len(sums) * width)
-    columns["missing"][::width] = sums["missing"].to_numpy()
-    return pl.DataFrame(columns), Segments(np.arange(len(sums) + 1) * width)
 
 
 def merged(aggregates: pl.DataFrame, groups: Segments, name: str) -> Array:

@@ -2,6 +2,7 @@
 
 from typing import cast
 
+import numpy as np
 import polars as pl
 
 from polars_mleval.inputs.columns import WIDE_INTEGER, Column
@@ -31,6 +32,15 @@ def identities(name: str, values: pl.Series) -> Array:
         values = values.cast(pl.String)
         check_spaces(name, values)
     return ranks(name, values)
+
+
+def codes(name: str, values: pl.Series) -> Array:
+    """Small numbers that tell IDs apart, in no set order. Text needs no sort for that."""
+    if not is_text(values.dtype) or values.has_nulls():
+        return identities(name, values)
+    coded = values.cast(pl.String).cast(pl.Categorical(pl.Categories.random()))
+    check_spaces(name, cast(pl.Categorical, coded.dtype).categories.to_series())
+    return coded.to_physical().to_numpy().astype(np.int64)
 
 
 def check_spaces(name: str, ids: pl.Series) -> None:
@@ -81,7 +91,7 @@ def check_time(column: Column) -> None:
         )
 
 
-def dense(codes: Array) -> tuple[Array, int]:
-    """Non-negative codes renumbered without gaps, in the same order, and how many there are."""
-    distinct, renumbered = occurring(codes)
+def dense(numbers: Array) -> tuple[Array, int]:
+    """Non-negative numbers renumbered without gaps, in the same order, and how many there are."""
+    distinct, renumbered = occurring(numbers)
     return renumbered, len(distinct)

@@ -113,6 +113,23 @@ class Segments:
         return result
 
 
+class EvenSegments(Segments):
+    """Segments of one small size, which strided arithmetic adds up several times as fast."""
+
+    @classmethod
+    def of_width(cls, width: int, count: int) -> "EvenSegments":
+        return cls(np.arange(0, width * count + 1, width))
+
+    def _reduce(self, operation: np.ufunc, values: Array, empty: float) -> Array:
+        if not len(self):
+            return super()._reduce(operation, values, empty)
+        width = int(self.offsets[1])
+        result = values[..., ::width].astype(np.float64)
+        for place in range(1, width):
+            operation(result, values[..., place::width], out=result)
+        return result
+
+
 def defined(values: Array) -> Array:
     """The values, with NaN for each that is not finite."""
     return np.where(np.isfinite(values), values, np.nan)
@@ -120,23 +137,32 @@ def defined(values: Array) -> Array:
 
 def grouping(ids: Array, count: int) -> tuple[Array, Segments]:
     """The stable order that brings together each of `count` ids, and where each then lies."""
-    if count <= 256:
-        order = np.argsort(ids.astype(np.uint8), kind="stable")
-    else:
-        shift = len(ids).bit_length()
-        order = (ids.astype(np.int64) << shift) | np.arange(len(ids))
-        order.sort()
-        order &= (1 << shift) - 1
-    return order, Segments.of_sizes(np.bincount(ids, minlength=count))
+    return _stable_order(ids, count), Segments.of_sizes(np.bincount(ids, minlength=count))
+
+
+def _stable_order(ids: Array, count: int) -> Array:
+    shift = len(ids).bit_length()
+    if count <= 256 or count.bit_length() + shift > 63:
+        return np.argsort(ids.astype(np.uint8) if count <= 256 else ids, kind="stable")
+    order: Array = (ids.astype(np.int64) << shift) | np.arange(len(ids))
+    order.sort()
+    order &= (1 << shift) - 1
+    return order
 
 
 def occurring(codes: Array) -> tuple[Array, Array]:
     """The distinct values of some non-negative codes, in order, and each code's place in them."""
-    if len(codes) and codes.max() < 4 * len(codes):
-        occurs = np.zeros(codes.max() + 1, bool)
+    count = int(codes.max()) + 1 if len(codes) else 0
+    if count <= 4 * len(codes):
+        occurs = np.zeros(count, bool)
         occurs[codes] = True
         return np.flatnonzero(occurs), codes if occurs.all() else (np.cumsum(occurs) - 1)[codes]
-    return np.unique(codes, return_inverse=True)
+    order = _stable_order(codes, count)
+    ordered, places = codes[order], np.empty(len(codes), np.int64)
+    is_new = np.diff(ordered, prepend=ordered[0]) != 0
+    places[order] = np.cumsum(is_new)
+    is_new[0] = True
+    return ordered[is_new], places
 
 
 def tally(slots: Array, values: Array, size: int) -> Array:

@@ -7,7 +7,9 @@ import numpy as np
 
 from polars_mleval.kernels.segments import Array, Segments
 from polars_mleval.kernels.sorting import Packing, gathered, ordering, sort_each, unpack
-from polars_mleval.kernels.threads import for_blocks
+from polars_mleval.kernels.threads import for_blocks, threaded
+
+_WORTH_THREADS = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +149,7 @@ class RowSweep:
             last = np.flatnonzero(ends)
             runs, steps = Segments(np.concatenate([[0], last + 1])), groups.keeping(last)
             pos, neg, sizes = runs.sum(pos), runs.sum(neg), runs.sizes
-        tp, fp = steps.cumsum(pos), steps.cumsum(neg)
+        tp, fp = (threaded if len(pos) > _WORTH_THREADS else map)(steps.cumsum, [pos, neg])
         whole = Sweep(steps, tp, fp, pos, neg, steps.last(tp), steps.last(fp))
         return cls(whole, labels, order, ordered_labels, sizes)
 

@@ -11,16 +11,14 @@ import polars as pl
 from polars_mleval.engine.means import derivatives
 from polars_mleval.engine.reduction import Reduction
 from polars_mleval.inference.influence import Influence
-from polars_mleval.inputs.cells import bit_sums, cells_of_bits
+from polars_mleval.inputs.bits import as_bits, bit_masses, bit_sums
 from polars_mleval.inputs.fields import Inputs
-from polars_mleval.inputs.labels import Classes
-from polars_mleval.inputs.options import Options
 from polars_mleval.inputs.rows import Rows, merged_alike
-from polars_mleval.kernels.segments import Array, Segments, occurring, tally
+from polars_mleval.kernels.segments import Array, EvenSegments, Segments, tally
+from polars_mleval.metrics.table_cells import PAIR, Cells, TwoClassCells
 
 # Below this many rows, grouping them into cells costs more than it saves.
 _WORTH_MERGING = 5_000
-PAIR = ("truth", "predicted")
 
 
 class Counts(NamedTuple):
@@ -28,58 +26,6 @@ class Counts(NamedTuple):
     fp: Array
     fn: Array
     tn: Array
-
-
-@dataclass(frozen=True, eq=False)
-class Cells:
-    """Where each row falls. A slot is a class in a group; a group has one for each class in it."""
-
-    classes: Classes
-    options: Options
-    groups: Segments
-    truth: Array
-    predicted: Array
-    slots: Segments
-    slot_class: Array
-    truth_slot: Array
-    predicted_slot: Array
-    positive_slot: Array
-
-    @classmethod
-    def of(cls, rows: Rows) -> "Cells":
-        classes, options = rows.classes, rows.inputs.options
-        if options.threshold is None:
-            truth, predicted = (classes.encode(rows.frame[role]) for role in PAIR)
-        else:
-            classes = classes.against_the_rest()
-            truth = rows.values(rows.inputs.is_positive).astype(np.int64)
-            predicted = rows.values("predicted").astype(np.int64)
-        return cls.of_codes(classes, options, rows.groups, truth, predicted)
-
-    @classmethod
-    def of_codes(
-        cls, classes: Classes, options: Options, groups: Segments, truth: Array, predicted: Array
-    ) -> "Cells":
-        width = max(len(classes.labels), 1)
-        first = np.arange(len(groups)) * width
-        base = groups.spread(first)
-        wanted = [base + truth, base + predicted]
-        if classes.positive is not None:
-            wanted.append(first + classes.labels.index(classes.positive))
-        occupied, slot = occurring(np.concatenate(wanted))
-        size = len(truth)
-        return cls(
-            classes,
-            options,
-            groups,
-            truth,
-            predicted,
-            Segments.of_sorted(occupied // width, len(groups)),
-            occupied % width,
-            slot[:size],
-            slot[size : 2 * size],
-            slot[2 * size :],
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,14 +44,13 @@ class Tables:
         return self.average or self.cells.classes.scope(self.cells.options)
 
     @cached_property
+    def _tallies(self) -> tuple[Array, Array, Array]:
+        return self.cells.tallies(self.mass)
+
+    @cached_property
     def counts(self) -> Counts:
         """Each slot's class against the rest."""
-        cells, size = self.cells, len(self.cells.slot_class)
-        agrees = cells.truth == cells.predicted
-        wrong = self.mass * ~agrees
-        tp = tally(cells.truth_slot, self.mass * agrees, size)
-        fn = tally(cells.truth_slot, wrong, size)
-        fp = tally(cells.predicted_slot, wrong, size)
+        tp, fp, fn = self._tallies
         # Either way of counting is exactly 0 when it should be, whatever the weights' rounding.
         tn = np.minimum(self.others(tp + fn) - fp, self.others(tp + fp) - fn)
         return Counts(tp, fp, fn, np.maximum(tn, 0))
@@ -116,11 +61,11 @@ class Tables:
 
     @cached_property
     def actual(self) -> Array:
-        return self.counts.tp + self.counts.fn
+        return np.add(self._tallies[0], self._tallies[2])
 
     @cached_property
     def called(self) -> Array:
-        return self.counts.tp + self.counts.fp
+        return np.add(self._tallies[0], self._tallies[1])
 
     @cached_property
     def total(self) -> Array:
@@ -128,7 +73,7 @@ class Tables:
 
     @cached_property
     def correct(self) -> Array:
-        return self.slots.sum(self.counts.tp)
+        return self.slots.sum(self._tallies[0])
 
     @cached_property
     def focus(self) -> Counts | None:
@@ -141,7 +86,11 @@ class Tables:
             return None
         if self.cells.classes.positive is None:
             return Counts(*[np.zeros_like(self.total)] * 4)
-        return Counts(*(count[..., self.cells.positive_slot] for count in self.counts))
+        at = self.cells.positive_slot
+        if isinstance(self.cells, TwoClassCells):
+            tp, fp, fn = (own.take(at, axis=-1) for own in self._tallies)
+            return Counts(tp, fp, fn, self._tallies[0].take(at ^ 1, axis=-1))
+        return Counts(*(count.take(at, axis=-1) for count in self.counts))
 
     def rate(self, formula: Callable[[Counts], Array], *, zero_if_undefined: bool = False) -> Array:
         """A one-against-the-rest formula for the positive class, each class, or their average."""
@@ -191,10 +140,7 @@ class Slopes(NamedTuple):
         return cls(tp - fn - fp + tn, fn - tn + slots.spread(slots.sum(tn)), fp - tn)
 
     def influence(self, tables: Tables, rows: Rows, stratum: Array | None = None) -> Influence:
-        cells, slots = tables.cells, tables.slots
-        of_truth = np.concatenate([self.of_truth, self.of_truth + self.if_right])
-        values = of_truth[cells.truth_slot + len(self.if_right) * (cells.truth == cells.predicted)]
-        values += self.of_predicted[cells.predicted_slot]
+        slots, values = tables.slots, tables.cells.by_row(*self)
         # The change if a right prediction became the wrong one that matters most.
         extremes = [slots.spread(end(self.of_predicted)) for end in (slots.min, slots.max)]
         changes = [
@@ -210,7 +156,9 @@ class Slopes(NamedTuple):
 def class_strata(tables: Tables) -> list[Array | None]:
     """With two classes, a metric of the whole table rests on the rarer one."""
     truth = tables.cells.truth
-    return [truth == 1, truth == 0] if len(tables.cells.classes.labels) == 2 else [None]
+    if len(tables.cells.classes.labels) != 2 or tables.cells.options.average == "micro":
+        return [None]
+    return [truth == 1, truth == 0]
 
 
 def typical_weights(tables: Tables, rows: Rows) -> Array:
@@ -238,18 +186,39 @@ class TableReduction(Reduction[Tables]):
         return lambda mass: Tables(cells, mass)
 
     def aggregations(self, inputs: Inputs) -> dict[str, pl.Expr] | None:
-        if any(column.dtype != pl.Boolean for column in inputs.label_columns.values()):
+        """Count the bits of two classes that the schema names, and keep only any other rows."""
+        bits = as_bits(inputs)
+        if bits is None:
             return None
-        return bit_sums(inputs, {role: inputs[role] for role in PAIR}, powers=False)
+        sums = bit_sums(inputs, bits, for_intervals=False)
+        if bits.fits is None:
+            return sums
+        return sums | {"others": pl.struct(inputs.exprs()).filter(~bits.fits).implode()}
 
     def of_aggregates(self, aggregates: pl.DataFrame, inputs: Inputs) -> Tables:
-        cells, groups = cells_of_bits(aggregates, PAIR)
-        truth, predicted = (cells[role].to_numpy().astype(np.int64) for role in PAIR)
-        classes = inputs.classes(cells.head(0))
-        if inputs.options.threshold is not None and classes.positive == 0:
-            truth, classes = 1 - truth, classes.against_the_rest()
-        codes = Cells.of_codes(classes, inputs.options, groups, truth, predicted)
-        return Tables(codes, cells["mass"].to_numpy())
+        bits = as_bits(inputs)
+        assert bits is not None
+        mass = bit_masses(aggregates, 4)
+        groups: Segments = EvenSegments.of_width(4, len(aggregates))
+        has_others = "others" in aggregates and aggregates["others"].list.len().max()
+        classes = None if has_others else inputs.classes(bits.labels)
+        if classes is not None and len(classes.labels) == 2:
+            if inputs.options.threshold is not None:
+                if classes.require_positive() == classes.labels[0]:
+                    mass = mass.reshape(-1, 2, 2)[:, ::-1].ravel()
+                classes = classes.against_the_rest()
+            return Tables(TwoClassCells(classes, inputs.options, groups, None), mass)
+        cells = bits.cells(len(aggregates)).with_columns(mass=mass, group=groups.ids)
+        if has_others:
+            others = aggregates.select("others").with_row_index("group")
+            others = others.explode("others", empty_as_null=False).unnest("others")
+            own_mass = inputs.selected().mass
+            others = others.with_columns(mass=1.0 if own_mass is None else own_mass)
+            others = others.drop_nulls(inputs.required_roles)
+            cells = pl.concat([cells, others.select(cells.columns)], how="vertical_relaxed")
+            cells = cells.sort("group")
+            groups = Segments.of_sorted(cells["group"].to_numpy(), len(aggregates))
+        return self.summarise(Rows.of(cells, groups, inputs.selected()))
 
 
 TABLES = TableReduction()

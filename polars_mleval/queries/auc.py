@@ -21,7 +21,8 @@ from polars_mleval.inputs.partitions import Partitions
 from polars_mleval.inputs.roles import SCORES
 from polars_mleval.inputs.rows import Rows
 from polars_mleval.inputs.source import FrameT, Result, Source, repeated, stacked
-from polars_mleval.metrics.ranking import ROC_AUC, averaged, ranking_scope, scored_classes
+from polars_mleval.metrics.areas import ROC_AUC
+from polars_mleval.metrics.ranking import averaged, ranking_scope, scored_classes
 from polars_mleval.queries import score_ranges
 from polars_mleval.queries.results import SIZES, floats
 

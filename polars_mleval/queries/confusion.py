@@ -26,17 +26,20 @@ from polars_mleval.metrics.agreement import (
     kappa_error_if_zero,
     p_value_against_commonest,
 )
+from polars_mleval.metrics.association import KAPPA, MCC
+from polars_mleval.metrics.class_rates import BALANCED_ACCURACY, SENSITIVITY, SPECIFICITY
 from polars_mleval.metrics.confusion_tables import Counts, Tables
+from polars_mleval.metrics.predictive_values import F1, NPV, PRECISION
 from polars_mleval.queries.confusion_matrix import confusion_matrix as confusion_matrix  # Shim
 from polars_mleval.queries.results import SIZES, Inferred, count_columns, floats, with_inferred
 
 _OF_A_CLASS = (
-    labels.SENSITIVITY,
-    labels.SPECIFICITY,
-    labels.PRECISION,
-    labels.NPV,
-    labels.F1,
-    labels.BALANCED_ACCURACY,
+    SENSITIVITY,
+    SPECIFICITY,
+    PRECISION,
+    NPV,
+    F1,
+    BALANCED_ACCURACY,
 )
 _SHARES = ("prevalence", "detection_rate", "detection_prevalence")
 COLUMNS = (
@@ -108,7 +111,7 @@ def confusion(
         **SIZES,
         **count_columns(inputs, *Counts._fields),
     }
-    requests = [Request(metric, [inputs]) for metric in (labels.ACCURACY, labels.KAPPA)]
+    requests = [Request(metric, [inputs]) for metric in (labels.ACCURACY, KAPPA)]
     result = estimate(source, requests, Plan(confidence), _statistics, schema)
     # statsmodels takes one table at a time, so a lazy query runs this test only if it is selected.
     mcnemar = Inferred(
@@ -154,7 +157,7 @@ def _of_the_table(accuracy: Estimate, kappa: Estimate) -> tuple[dict[str, Array]
     columns = {
         "n": rows.n,
         "n_missing": rows.n_missing,
-        "mcc": labels.MCC.value(tables),
+        "mcc": MCC.value(tables),
         "no_information_rate": labels.no_information_rate(tables),
         "no_information_p_value": p_value_above(
             counted.correct, counted.total, labels.no_information_rate(tables)
@@ -170,7 +173,7 @@ def _of_the_table(accuracy: Estimate, kappa: Estimate) -> tuple[dict[str, Array]
     notes = [
         *accuracy.notes,
         *kappa.notes,
-        *labels.MCC.notes(tables, columns["mcc"], has_rows),
+        *MCC.notes(tables, columns["mcc"], has_rows),
         *_of_averages(tables),
         Note("undefined", untested, "kappa test", "the truth or the prediction has only one class"),
         Note(

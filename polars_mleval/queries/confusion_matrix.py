@@ -18,8 +18,9 @@ from polars_mleval.inputs.options import Label, Options
 from polars_mleval.inputs.roles import LABELS
 from polars_mleval.inputs.source import FrameT, Result, Source
 from polars_mleval.kernels.segments import tally
-from polars_mleval.metrics.confusion_tables import PAIR, Tables
+from polars_mleval.metrics.confusion_tables import Tables
 from polars_mleval.metrics.labels import ACCURACY
+from polars_mleval.metrics.table_cells import PAIR
 from polars_mleval.queries.results import count_columns, floats
 
 _MOST_CELLS = 50_000_000

@@ -74,7 +74,7 @@ def test_average_precision_has_a_score_interval_on_its_numerical_derivatives():
     each = influences(metrics.average_precision_score, y, p)
     variance = sum((each[side] ** 2).sum() * side.sum() / (side.sum() - 1) for side in (y, ~y))
     expected = wilson(
-        metrics.average_precision_score(y, p), variance, 1 / y.sum(), 0.1, y.sum() - 1
+        metrics.average_precision_score(y, p), variance, 1 / y.sum(), 0.5, y.sum() - 1
     )
     assert bounds(frame.mleval.evaluate("y", "average_precision", score="p")) == close(
         expected, 1e-6
