@@ -74,9 +74,11 @@ def test_a_curve_of_a_few_thresholds_is_exact_at_them(client, frames):
 def test_several_classes(client, average):
     frame = multiclass().sort("y")
     parts = ml.partitioned(frame.iter_slices(150), client=client)
+    # The interval of an average needs all rows in one place.
+    compared = pl.all() if average == "per_class" else pl.col("class", "n", "auc")
     same(
-        parts.auc("y", CLASS_SCORES, average=average),
-        frame.mleval.auc("y", CLASS_SCORES, average=average),
+        parts.auc("y", CLASS_SCORES, average=average).select(compared),
+        frame.mleval.auc("y", CLASS_SCORES, average=average).select(compared),
     )
     same(
         parts.confusion("y", "label", average=average),

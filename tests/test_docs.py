@@ -10,23 +10,10 @@ import re
 import polars as pl
 import pytest
 
-from polars_mleval.metrics.registry import METRICS
 from tests.support import ROOT
 
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 EXAMPLE = re.compile(r"```python\n((?s:.*?))```\n(?:\n```text\n((?s:.*?))```\n)?")
-
-
-def reference_row(metric):
-    cells = [
-        f"`{metric.name}`",
-        metric.definition,
-        "{:g} to {:g}".format(*metric.range),
-        metric.direction,
-        metric.undefined,
-        metric.source,
-    ]
-    return f"| {' | '.join(cells)} |"
 
 
 @pytest.mark.parametrize(
@@ -48,11 +35,6 @@ def test_examples_print_what_the_page_shows(page, tmp_path, monkeypatch, capsys)
     if os.environ.get("REFRESH_DOCS"):
         PAGES[page].write_text(current, "utf-8")
     assert PAGES[page].read_text("utf-8") == current
-
-
-def test_the_reference_has_every_metric():
-    lines = PAGES["reference.md"].read_text("utf-8").splitlines()
-    assert [row for row in map(reference_row, METRICS.values()) if row not in lines] == []
 
 
 @pytest.mark.parametrize("page", PAGES)

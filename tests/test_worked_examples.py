@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import polars_mleval as ml
-from polars_mleval.linear.rowwise import residual_quantiles
+from polars_mleval.linear.diagnostics import residual_quantiles
 from tests.support import WORKED, close, one, value
 
 PIMA = {"truth": "observed", "positive": "pos"}
@@ -36,7 +36,7 @@ def test_confusion(pima):
 
 
 def test_auc_and_log_loss(pima):
-    row = one(pima.mleval.auc(score="probability", **PIMA))
+    row = one(pima.mleval.auc(score="probability", method="delong", **PIMA))
     assert picked(row, WORKED["auc"]) == close(WORKED["auc"])
     assert value(pima, ml.log_loss(probability="probability", **PIMA)) == close(WORKED["log_loss"])
 
@@ -73,8 +73,8 @@ def test_lm_prints_what_r_prints(swiss):
         "Agriculture -0.17211 0.07030 -2.448 0.01873 *",
         "Infant.Mortality 1.07705 0.38172 2.822 0.00734 **",
         "7.165 on 41 degrees of freedom",
-        "R² 0.7067",
-        "Adjusted R² 0.6710",
+        "R^2 0.7067",
+        "Adjusted R^2 0.6710",
         "19.76 on 5 and 41 degrees of freedom",
         "5.594e-10",
         "AIC 326.07 BIC 339.02",

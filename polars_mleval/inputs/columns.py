@@ -1,6 +1,5 @@
 """From the names and expressions that users pass to typed columns."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -98,21 +97,10 @@ def check_free(names: Iterable[str], taken: Iterable[str], what: str) -> None:
         )
 
 
-# What follows is the only use of polars' unstable API.
+# What follows uses polars' unstable API.
 
 # Holds every other integer type's values.
 WIDE_INTEGER = pl.Int128()
-_UNORDERED_STEP = re.compile(r"^ *(\w+\[maintain_order: false|UNPIVOT |(?!ASOF)[A-Z]+ JOIN:)", re.M)
-
-
-def content_order(frame: object) -> pl.Expr | None:
-    """The rows' positions sorted by their values, if each collect may put them in another order.
-
-    A plan's text does not say whether a join keeps its order, or a later sort leaves ties.
-    """
-    if isinstance(frame, pl.LazyFrame) and _UNORDERED_STEP.search(frame.explain(optimized=False)):
-        return pl.struct(pl.exclude(pl.Object)).arg_sort()
-    return None
 
 
 def once_typed(exprs: Sequence[pl.Expr], build: Callable[[list[Column]], pl.Expr]) -> pl.Expr:

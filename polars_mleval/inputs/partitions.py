@@ -40,7 +40,7 @@ class Partitions:
 def aligned(frames: Iterable[pl.LazyFrame | pl.DataFrame]) -> tuple[pl.LazyFrame, ...]:
     """The frames under one schema: a file may order its columns or type an empty one its way."""
     if isinstance(frames, pl.LazyFrame | pl.DataFrame):
-        raise MlevalError("Pass a list of LazyFrames, for instance one a file.")
+        raise MlevalError("Pass a list of LazyFrames, such as one for each file.")
     parts = list(frames)
     if not parts or not all(isinstance(part, pl.LazyFrame | pl.DataFrame) for part in parts):
         raise MlevalError("Pass one or more LazyFrames, for instance `pl.scan_parquet(path)`.")

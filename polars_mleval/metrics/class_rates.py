@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from polars_mleval.docstrings import with_shared_parameters
+from polars_mleval.engine.reduction import Reduction
 from polars_mleval.inference.influence import Influence
 from polars_mleval.inputs.columns import IntoColumn
 from polars_mleval.inputs.options import Average, Label
@@ -13,6 +14,7 @@ from polars_mleval.inputs.rows import Rows
 from polars_mleval.kernels.segments import Array
 from polars_mleval.metrics.confusion_tables import Tables
 from polars_mleval.metrics.labels import Rate, share, share_metric
+from polars_mleval.metrics.table_reductions import TABLES
 
 SENSITIVITY = share_metric(
     "sensitivity", label="sensitivity", definition="tp / (tp + fn)", undefined="no row is positive"
@@ -155,6 +157,10 @@ def specificity(
 
 class BalancedAccuracy(Rate):
     """For one class against the rest, or else the mean recall of the classes."""
+
+    @property
+    def reduction(self) -> Reduction[Tables]:
+        return TABLES
 
     @staticmethod
     def _is_of_one_class(tables: Tables) -> bool:

@@ -1,24 +1,17 @@
-"""The reduction of labels to confusion tables, held sparsely."""
+"""Each group's confusion table, held sparsely, and the influence of a row on its metrics."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from polars_mleval.engine.means import derivatives
-from polars_mleval.engine.reduction import Reduction
 from polars_mleval.inference.influence import Influence
-from polars_mleval.inputs.bits import as_bits, bit_masses, bit_sums
-from polars_mleval.inputs.fields import Inputs
-from polars_mleval.inputs.rows import Rows, merged_alike
-from polars_mleval.kernels.segments import Array, EvenSegments, Segments, tally
-from polars_mleval.metrics.table_cells import PAIR, Cells, TwoClassCells
-
-# Below this many rows, grouping them into cells costs more than it saves.
-_WORTH_MERGING = 5_000
+from polars_mleval.inputs.rows import Rows
+from polars_mleval.kernels.segments import Array, Segments, tally
+from polars_mleval.metrics.table_cells import Cells, TwoClassCells
 
 
 class Counts(NamedTuple):
@@ -156,9 +149,7 @@ class Slopes(NamedTuple):
 def class_strata(tables: Tables) -> list[Array | None]:
     """With two classes, a metric of the whole table rests on the rarer one."""
     truth = tables.cells.truth
-    if len(tables.cells.classes.labels) != 2 or tables.cells.options.average == "micro":
-        return [None]
-    return [truth == 1, truth == 0]
+    return [truth == 1, truth == 0] if len(tables.cells.classes.labels) == 2 else [None]
 
 
 def typical_weights(tables: Tables, rows: Rows) -> Array:
@@ -169,56 +160,3 @@ def typical_weights(tables: Tables, rows: Rows) -> Array:
     return _zero_if_undefined(
         tally(tables.cells.truth_slot, squares, len(tables.actual)) / tables.actual
     )
-
-
-class TableReduction(Reduction[Tables]):
-    merges = True
-
-    def condensed(self, models: Sequence[Rows]) -> Sequence[Rows]:
-        """Cells in place of many rows, unless the rows' clusters or times would split them up."""
-        rows = models[0]
-        if len(rows.frame) <= _WORTH_MERGING or {"cluster", "time"} & set(rows.inputs.fields):
-            return models
-        return merged_alike(models, PAIR)
-
-    def prepare(self, rows: Rows) -> Callable[[Array], Tables]:
-        cells = Cells.of(rows)
-        return lambda mass: Tables(cells, mass)
-
-    def aggregations(self, inputs: Inputs) -> dict[str, pl.Expr] | None:
-        """Count the bits of two classes that the schema names, and keep only any other rows."""
-        bits = as_bits(inputs)
-        if bits is None:
-            return None
-        sums = bit_sums(inputs, bits, for_intervals=False)
-        if bits.fits is None:
-            return sums
-        return sums | {"others": pl.struct(inputs.exprs()).filter(~bits.fits).implode()}
-
-    def of_aggregates(self, aggregates: pl.DataFrame, inputs: Inputs) -> Tables:
-        bits = as_bits(inputs)
-        assert bits is not None
-        mass = bit_masses(aggregates, 4)
-        groups: Segments = EvenSegments.of_width(4, len(aggregates))
-        has_others = "others" in aggregates and aggregates["others"].list.len().max()
-        classes = None if has_others else inputs.classes(bits.labels)
-        if classes is not None and len(classes.labels) == 2:
-            if inputs.options.threshold is not None:
-                if classes.require_positive() == classes.labels[0]:
-                    mass = mass.reshape(-1, 2, 2)[:, ::-1].ravel()
-                classes = classes.against_the_rest()
-            return Tables(TwoClassCells(classes, inputs.options, groups, None), mass)
-        cells = bits.cells(len(aggregates)).with_columns(mass=mass, group=groups.ids)
-        if has_others:
-            others = aggregates.select("others").with_row_index("group")
-            others = others.explode("others", empty_as_null=False).unnest("others")
-            own_mass = inputs.selected().mass
-            others = others.with_columns(mass=1.0 if own_mass is None else own_mass)
-            others = others.drop_nulls(inputs.required_roles)
-            cells = pl.concat([cells, others.select(cells.columns)], how="vertical_relaxed")
-            cells = cells.sort("group")
-            groups = Segments.of_sorted(cells["group"].to_numpy(), len(aggregates))
-        return self.summarise(Rows.of(cells, groups, inputs.selected()))
-
-
-TABLES = TableReduction()

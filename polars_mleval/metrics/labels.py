@@ -19,7 +19,12 @@ from polars_mleval.inputs.options import Average, Label
 from polars_mleval.inputs.roles import LABELS, Roles
 from polars_mleval.inputs.rows import Rows
 from polars_mleval.kernels.segments import Array
-from polars_mleval.metrics.confusion_tables import TABLES, Counts, Slopes, Tables
+from polars_mleval.metrics.confusion_tables import Counts, Slopes, Tables
+from polars_mleval.metrics.table_reductions import (
+    TABLES,
+    AgreementReduction,
+    PositiveTableReduction,
+)
 
 # A share is (hits, trials).
 Share: TypeAlias = Callable[[Counts], tuple[Array, Array]]
@@ -71,6 +76,10 @@ class Rate(TableMetric):
     # A class that is never (or always) predicted must not flatter an average by leaving it.
     counts_undefined_as_zero: bool = False
 
+    @property
+    def reduction(self) -> Reduction[Tables]:
+        return PositiveTableReduction()
+
     def formula(self, summary: Tables) -> Array:
         rate = partial(self.of_counts, **self.settings)
         return summary.rate(rate, zero_if_undefined=self.counts_undefined_as_zero)
@@ -97,6 +106,10 @@ def share_metric(kind: str, **description: Any) -> Rate:
 
 
 class Accuracy(TableMetric):
+    @property
+    def reduction(self) -> Reduction[Tables]:
+        return AgreementReduction()
+
     def formula(self, summary: Tables) -> Array:
         return summary.correct / summary.total
 

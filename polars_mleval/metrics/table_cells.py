@@ -117,7 +117,7 @@ class TwoClassCells(Cells):
     def positive_slot(self) -> Array:  # type: ignore[override]
         if self.classes.positive is None:
             return np.zeros(0, np.intp)
-        return self.slots.starts + self.classes.labels.index(self.classes.positive)
+        return np.add(self.slots.starts, self.classes.labels.index(self.classes.positive))
 
     def tallies(self, mass: Array) -> tuple[Array, Array, Array]:
         table = mass if self._given is None else tally(self._cell, mass, 4 * len(self.groups))
@@ -132,4 +132,4 @@ class TwoClassCells(Cells):
     def by_row(self, if_right: Array, of_truth: Array, of_predicted: Array) -> Array:
         table = of_truth.reshape(-1, 2, 1) + of_predicted.reshape(-1, 1, 2)
         table[:, [0, 1], [0, 1]] += if_right.reshape(-1, 2)
-        return table.ravel().take(self._cell)
+        return np.take(table.ravel(), self._cell)

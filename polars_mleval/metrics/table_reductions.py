@@ -1,0 +1,139 @@
+"""The reductions of labels to confusion tables."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import polars as pl
+
+from polars_mleval.engine.reduction import Reduction
+from polars_mleval.inputs.bits import as_bits, bit_masses, bit_sums
+from polars_mleval.inputs.cells import total
+from polars_mleval.inputs.fields import Inputs
+from polars_mleval.inputs.labels import Classes
+from polars_mleval.inputs.rows import Rows, merged_alike
+from polars_mleval.kernels.segments import Array, EvenSegments, Segments
+from polars_mleval.metrics.confusion_tables import Tables
+from polars_mleval.metrics.table_cells import PAIR, Cells, TwoClassCells
+
+# Below this many rows, grouping them into cells costs more than it saves.
+_WORTH_MERGING = 5_000
+_ENDS = ("min", "max")
+
+
+class TableReduction(Reduction[Tables]):
+    merges = True
+
+    def __eq__(self, other: object) -> bool:
+        """The subclasses differ only in an expression's shortcuts, so queries share one table."""
+        return isinstance(other, TableReduction)
+
+    def __hash__(self) -> int:
+        return hash(TableReduction)
+
+    def condensed(self, models: Sequence[Rows]) -> Sequence[Rows]:
+        """Cells in place of many rows, unless the rows' clusters or times would split them up."""
+        rows = models[0]
+        if len(rows.frame) <= _WORTH_MERGING or {"cluster", "time"} & set(rows.inputs.fields):
+            return models
+        return merged_alike(models, PAIR)
+
+    def prepare(self, rows: Rows) -> Callable[[Array], Tables]:
+        cells = Cells.of(rows)
+        return lambda mass: Tables(cells, mass)
+
+    def aggregations(self, inputs: Inputs) -> dict[str, pl.Expr] | None:
+        """Count the bits of two classes that the schema names, and keep only any other rows."""
+        bits = as_bits(inputs)
+        if bits is None:
+            return None
+        sums = bit_sums(inputs, bits, for_intervals=False)
+        if bits.fits is None:
+            return sums
+        return sums | {"others": pl.struct(inputs.exprs()).filter(~bits.fits).implode()}
+
+    def of_aggregates(self, aggregates: pl.DataFrame, inputs: Inputs) -> Tables:
+        bits = as_bits(inputs)
+        assert bits is not None
+        mass = bit_masses(aggregates, 4)
+        groups: Segments = EvenSegments.of_width(4, len(aggregates))
+        has_others = "others" in aggregates and aggregates["others"].list.len().max()
+        classes = None if has_others else inputs.classes(bits.labels)
+        if classes is not None and len(classes.labels) == 2:
+            if inputs.options.threshold is not None:
+                if classes.require_positive() == classes.labels[0]:
+                    mass = mass.reshape(-1, 2, 2)[:, ::-1].ravel()
+                classes = classes.against_the_rest()
+            return Tables(TwoClassCells(classes, inputs.options, groups, None), mass)
+        cells = bits.cells(len(aggregates)).with_columns(mass=mass, group=groups.ids)
+        if has_others:
+            others = aggregates.select("others").with_row_index("group")
+            others = others.explode("others", empty_as_null=False).unnest("others")
+            own_mass = inputs.selected().mass
+            others = others.with_columns(mass=1.0 if own_mass is None else own_mass)
+            others = others.drop_nulls(inputs.required_roles)
+            cells = pl.concat([cells, others.select(cells.columns)], how="vertical_relaxed")
+            cells = cells.sort("group")
+            groups = Segments.of_sorted(cells["group"].to_numpy(), len(aggregates))
+        return self.summarise(Rows.of(cells, groups, inputs.selected()))
+
+
+class PositiveTableReduction(TableReduction):
+    """For a metric that refuses numbers other than 0 and 1 unless it is told what to make of them.
+
+    One such row then tells enough, and polars can slide its sums from one window to the next.
+    """
+
+    def aggregations(self, inputs: Inputs) -> dict[str, pl.Expr] | None:
+        bits, options = as_bits(inputs), inputs.options
+        if (
+            bits is None
+            or bits.fits is None
+            or (options.positive, options.average) != (None, "auto")
+        ):
+            return super().aggregations(inputs)
+        counts = inputs.complete if inputs.mass is None else inputs.complete & (inputs.mass > 0)
+        odd = {
+            role: inputs[role].filter(counts & ~bits.fits).first() for role in inputs.label_columns
+        }
+        return bit_sums(inputs, bits, for_intervals=False) | odd
+
+    def of_aggregates(self, aggregates: pl.DataFrame, inputs: Inputs) -> Tables:
+        if "truth" in aggregates and aggregates["truth"].count():
+            seen = {
+                role: pl.concat([aggregates[role], pl.Series([0, 1], dtype=aggregates[role].dtype)])
+                for role in inputs.label_columns
+            }
+            inputs.classes(seen).scope(inputs.options)
+        return super().of_aggregates(aggregates, inputs)
+
+
+class AgreementReduction(TableReduction):
+    """For a metric that only asks which rows are right: integers need no table of their classes."""
+
+    def aggregations(self, inputs: Inputs) -> dict[str, pl.Expr] | None:
+        types = [column.dtype for column in inputs.label_columns.values()]
+        if len(types) < 2 or not all(dtype.is_integer() for dtype in types):
+            return super().aggregations(inputs)
+        agrees = inputs["truth"] == inputs["predicted"]
+        ends = {f"{end} {role}": getattr(inputs[role], end)() for role in PAIR for end in _ENDS}
+        return {
+            "right": total(inputs, agrees),
+            "wrong": total(inputs, ~agrees),
+            **ends,
+        } | inputs.witnesses()
+
+    def of_aggregates(self, aggregates: pl.DataFrame, inputs: Inputs) -> Tables:
+        if "right" not in aggregates:
+            return super().of_aggregates(aggregates, inputs)
+        if not aggregates["right"].sum():
+            # Refuses two columns that code their classes differently.
+            inputs.classes(
+                {role: pl.concat(aggregates[f"{end} {role}"] for end in _ENDS) for role in PAIR}
+            )
+        mass, groups = np.zeros((len(aggregates), 4)), EvenSegments.of_width(4, len(aggregates))
+        mass[:, 0], mass[:, 1] = aggregates["right"].to_numpy(), aggregates["wrong"].to_numpy()
+        classes = Classes((0, 1), 1, tuple(inputs.label_columns.values()))
+        return Tables(TwoClassCells(classes, inputs.options, groups, None), mass.ravel())
+
+
+TABLES = TableReduction()
