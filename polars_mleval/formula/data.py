@@ -39,6 +39,8 @@ class Data:
     reader: Reader
     # For each categorical predictor, by position, which of its levels occur in each group.
     present: Mapping[int, Array]
+    # The columns that were given as arguments, and not in the formula.
+    arguments: Mapping[str, Field]
     held: tuple[Batch, ...] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -148,7 +150,7 @@ def prepare(
             f"{len(reader.groups):,} models of {len(reader.design.names):,} terms are too many to "
             "hold. Fit fewer groups at a time."
         )
-    return Data(source, formula, reader, present)
+    return Data(source, formula, reader, present, shared)
 
 
 def _shares_of_trials(successes: Column, failures: Column) -> dict[str, Field]:

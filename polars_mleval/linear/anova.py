@@ -12,7 +12,7 @@ from polars_mleval.formula.data import Data
 from polars_mleval.inputs.errors import MlevalError, shown
 from polars_mleval.kernels.segments import Array
 from polars_mleval.linear.covariance import Covariance, Test
-from polars_mleval.linear.estimates import keyed, tiled
+from polars_mleval.linear.estimates import Columns, keyed, tiled
 from polars_mleval.linear.factors import Factors, factorise
 from polars_mleval.linear.fitted import Fitted
 from polars_mleval.linear.hypotheses import stacked, test_of_columns
@@ -76,7 +76,7 @@ def nested(models: Sequence[tuple[Fitted, Covariance]]) -> pl.DataFrame:
     robust = _robust_steps(fits, covariance) if covariance.is_robust.any() else []
     tests = _tests(largest, covariance, -np.diff(losses), -np.diff(df_residual), robust)
     tests.pop("mean_sq", None)
-    columns = {
+    columns: Columns = {
         "model": tiled([fitted.data.formula.text for fitted in fits], len(deviance)),
         "df_residual": df_residual,
         "rss" if largest.is_linear else "residual_deviance": deviance,
@@ -167,6 +167,7 @@ def _fingerprint(data: Data) -> Array:
     def summarise(batch: Batch) -> Array:
         mass, size = batch.get("mass", 1), np.abs(batch.y)
         sums = [batch.get("count", 1), mass, mass * size, mass * size**2]
-        return np.array([batch.total(values) for values in [*sums, abs(batch.get("offset", 0))]])
+        sums.append(np.abs(batch.get("offset", 0)))
+        return np.array([batch.total(values) for values in sums])
 
     return data.total(summarise)

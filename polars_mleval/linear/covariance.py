@@ -67,6 +67,12 @@ class Covariance:
         """Whether classical errors were asked for, though the data are overdispersed."""
         return np.asarray(self.dispersion.is_excessive & ~self.is_robust)
 
+    @property
+    def is_for_dispersion(self) -> Array:
+        """Whether the errors are robust only because the data may be overdispersed."""
+        is_default = self.units is not None and self.clusters is None
+        return np.asarray(self.dispersion.is_doubtful & is_default)
+
     def errors(self, directions: Array) -> tuple[Array, Array]:
         """For each group and whitened direction, the standard error and its degrees of freedom."""
         variances = ((directions @ self.middle) * directions).sum(axis=-1)
@@ -78,7 +84,7 @@ class Covariance:
 
     def test(self, basis: Array, effects: Array) -> Test:
         """Wald's test that the effects are 0 along orthonormal rows. Rows of 0 do not count."""
-        is_used, estimates = basis.any(axis=2), (basis @ effects[..., None])[..., 0]
+        is_used, estimates = np.asarray(basis.any(axis=2)), (basis @ effects[..., None])[..., 0]
         rank = is_used.sum(axis=1)
         if not self.is_robust.any() or not basis.size:
             return Test.of((estimates**2).sum(axis=1) / self.dispersion.scale, rank, self.df)
@@ -108,12 +114,21 @@ def covariance(fitted: Fitted, vcov: Vcov | None) -> Covariance:
         return _clustered(fitted, classical, vcov or "CR2")
     if vcov is not None:
         return classical if vcov == "classical" else _heteroskedastic(fitted, classical, vcov)
-    is_robust = spread.is_excessive | ("weight" in inputs)
+    is_robust = spread.is_doubtful | ("weight" in inputs)
     if not is_robust.any():
         return classical
-    robust, units = sandwich.of_rows(fitted, _POWERS["HC3"])
+    name = "HC2" if "weight" in inputs else "HC3"
+    robust, units = sandwich.of_rows(fitted, _POWERS[name])
+    if "weight" not in inputs:
+        robust = _at_least(robust, spread.pearson)
     middle = np.where(is_robust[:, None, None], robust * _has_errors(fitted, spread), middle)
-    return replace(classical, middle=middle, is_robust=is_robust, name="HC3", units=units)
+    return replace(classical, middle=middle, is_robust=is_robust, name=name, units=units)
+
+
+def _at_least(middle: Array, dispersion: Array) -> Array:
+    """Skewed residuals often make a sandwich too small, so quasi-likelihood gives it a floor."""
+    values, vectors = np.linalg.eigh(np.nan_to_num(middle))
+    return np.asarray(vectors * np.maximum(values, dispersion[:, None])[:, None] @ vectors.mT)
 
 
 def _has_errors(fitted: Fitted, spread: Dispersion) -> Array:

@@ -10,16 +10,18 @@ from functools import cached_property
 
 import numpy as np
 
-from polars_mleval.kernels.segments import Array, Segments
+from polars_mleval.kernels.segments import Array, Segments, grouping
+from polars_mleval.kernels.threads import blocks
 from polars_mleval.linear.stacks import along, outer_sums
 
 # A leverage this near to 1 is that of a unit which the model fits exactly, whatever its response.
 LEVERAGE_OF_ONE = 1 - 1e-8
 # No residual shows the variance along such a unit, so an estimate may rest on it only this much.
-MOST_UNSEEN = 0.01
+_MOST_UNSEEN = 0.01
 # The terms between clusters are computed only where their arrays stay this small.
 _MOST_VALUES = 20_000_000
 _MOST_SIDE = 2_500
+_VALUES_A_BLOCK = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +34,7 @@ class Units:
 
     rows: Array
     groups: Segments
-    # Where each heavy cluster's rows lie; None if each row is a unit.
+    # Where each heavy cluster's rows lie, its largest last; None if each row is a unit.
     clusters: Segments | None
     # For each row, how many units it stands for, and the sampling weight of its unit.
     counts: Array
@@ -52,6 +54,10 @@ class Units:
     def _light_weight(self) -> Array:
         return np.asarray(self.light[1] / np.where(self.light[0] > 0, self.light[0], 1))
 
+    @property
+    def _light_concentration(self) -> Array:
+        return np.asarray(self.light[2] / np.where(self.light[1] > 0, self.light[1], 1) ** 2)
+
     def singly(self, directions: Array) -> Array:
         """For each group and each of its directions."""
         lengths = (directions**2).sum(axis=2)
@@ -62,7 +68,7 @@ class Units:
         standard = directions / np.sqrt(unit)[..., None]
         df = self._degrees(standard[:, :, None], light / unit, np.ones(len(lengths)))
         unseen = self.groups.sum(squares * ~self._is_seen).T
-        return np.where((unseen <= MOST_UNSEEN * lengths) & (expected > 0), df, np.nan)
+        return np.where((unseen <= _MOST_UNSEEN * lengths) & (expected > 0), df, np.nan)
 
     def jointly(self, basis: Array, rank: Array) -> Array:
         """For each group, of the test along its orthonormal rows, of which `rank` are not 0."""
@@ -76,7 +82,30 @@ class Units:
         light_share = np.trace(whitening @ light @ whitening.mT, axis1=1, axis2=2)
         df = self._degrees((whitening @ basis)[:, None], light_share[:, None], rank)[:, 0]
         unseen = self.groups.sum((products**2).sum(axis=1) * ~self._is_seen)
-        return np.where(unseen <= MOST_UNSEEN, df, np.nan)
+        return np.where(unseen <= _MOST_UNSEEN, df, np.nan)
+
+    def roughly(self, directions: Array, group: Array) -> Array:
+        """`singly` for very many directions, each of its own group.
+
+        A cluster counts only by its largest row, which is about its mean. If its rows are
+        correlated, that is where the variance of a prediction comes from.
+        """
+        chosen = np.arange(len(self.rows)) if self.clusters is None else self.clusters.lasts
+        of_group, concentration = self.groups.keeping(chosen), self._light_concentration
+        light = self.light[1] / self.rows.shape[1]
+        (order, asking), df = grouping(group, len(self.groups)), np.empty(len(group))
+        for index in np.flatnonzero(asking.sizes).tolist():
+            kept = chosen[slice(*of_group.offsets[index : index + 2])]
+            asked = order[slice(*asking.offsets[index : index + 2])]
+            counts, is_seen = self.counts[kept], self._is_seen[kept]
+            for block in blocks(len(asked), _VALUES_A_BLOCK // (len(kept) + 1) + 1):
+                rows = directions[asked[block]]
+                squares = (rows @ self.rows[kept].T) ** 2 / (rows**2).sum(axis=1, keepdims=True)
+                shares = squares * (self.weights[kept] * is_seen)
+                spread = shares**2 @ counts + concentration[index] * light[index] ** 2
+                found = np.maximum((shares @ counts + light[index]) ** 2 / spread - 1, 1)
+                df[asked[block]] = np.where(squares @ ~is_seen > _MOST_UNSEEN, np.nan, found)
+        return df
 
     def _degrees(self, tests: Array, light_share: Array, rank: Array) -> Array:
         """`tests` has axes for groups, tests, each test's directions and the coordinates.
@@ -101,11 +130,10 @@ class Units:
                 rows = slice(*self.groups.offsets[group : group + 2])
                 firsts = starts[slice(*of_group.offsets[group : group + 2])] - rows.start
                 spread[group] = self._exact_spread(products[rows], rows, firsts)
-        concentration = self.light[2] / np.where(self.light[1] > 0, self.light[1], 1) ** 2
-        spread += 2 * concentration[:, None] * light_share**2
+        spread += 2 * self._light_concentration[:, None] * light_share**2
         df = (rank * (rank + 1))[:, None] / spread
         # The terms between units cost about one degree of freedom.
-        return np.where(is_exact[:, None], df, np.maximum(df - 1, 1))
+        return np.asarray(np.where(is_exact[:, None], df, np.maximum(df - 1, 1)))
 
     def _exact_spread(self, products: Array, rows: slice, firsts: Array) -> Array:
         """For each test, the summed variances of the entries of its estimated covariance."""

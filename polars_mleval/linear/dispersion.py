@@ -10,6 +10,9 @@ from polars_mleval.kernels.segments import Array
 from polars_mleval.linear.fitted import Fitted
 
 _LEVEL = 0.05
+# With few rows the test misses dispersion that does harm, so less evidence calls for robust errors.
+_DOUBTFUL_LEVEL = 0.2
+_HARMFUL = 1.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +27,11 @@ class Dispersion:
     @property
     def is_excessive(self) -> Array:
         return np.asarray((self.p_value < _LEVEL) & (self.pearson > 1))
+
+    @property
+    def is_doubtful(self) -> Array:
+        """Whether classical errors may well be too small."""
+        return self.is_excessive | ((self.p_value < _DOUBTFUL_LEVEL) & (self.pearson > _HARMFUL))
 
 
 def dispersion(fitted: Fitted) -> Dispersion:

@@ -191,7 +191,7 @@ class Binomial(Family):
         return np.asarray(mean * (1 - mean))
 
     def variance_slope(self, mean: Array) -> Array:
-        return 1 - 2 * mean
+        return np.asarray(1 - 2 * mean)
 
     def residual_and_variance(self, y: Array, eta: Array) -> tuple[Array, Array]:
         chance, against = self.link.chances(self.link.limited(eta))
@@ -248,7 +248,7 @@ class Poisson(Family):
         return np.asarray(y * (np.log(y + (y == 0)) - self.link.log_mean(eta)))
 
     def deviance(self, y: Array, eta: Array) -> Array:
-        return np.maximum(2 * (self._log_ratio(y, eta) - (y - self.mean(eta))), 0)
+        return np.asarray(np.maximum(2 * (self._log_ratio(y, eta) - (y - self.mean(eta))), 0))
 
     def saturated(self, y: Array, trials: Array | float, dispersion: Array) -> Array:
         return np.asarray(trials * (special.xlogy(y, y) - y - special.gammaln(y + 1)))
@@ -287,7 +287,7 @@ class NegativeBinomial(Poisson):
     def deviance(self, y: Array, eta: Array) -> Array:
         mean = self.mean(eta)
         rest = (y + self.theta) * np.log1p((y - mean) / (mean + self.theta))
-        return np.maximum(2 * (self._log_ratio(y, eta) - rest), 0)
+        return np.asarray(np.maximum(2 * (self._log_ratio(y, eta) - rest), 0))
 
     def saturated(self, y: Array, trials: Array | float, dispersion: Array) -> Array:
         theta = self.theta

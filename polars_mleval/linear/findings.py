@@ -146,8 +146,10 @@ def _how_fitted(found: Assessment) -> str:
 def _errors(found: Assessment) -> str:
     covariance = found.covariance
     kind = covariance.name
+    if covariance.is_for_dispersion.any():
+        kind += ", but never below those of quasi-likelihood"
     if covariance.is_robust.any() and not covariance.is_robust.all():
-        kind = f"{kind} in overdispersed groups and classical in the others"
+        kind = f"classical, except where a group may be overdispersed. There they are {kind}"
     if covariance.units is not None:
         kind += ", with Satterthwaite's degrees of freedom"
     return f"Standard errors are {kind}. Intervals are Wald's."

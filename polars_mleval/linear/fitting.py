@@ -181,10 +181,13 @@ class _Search:
         failed = ~self.converged & ~(self.failures[0][0] | self.failures[1][0])
         separated = failed & self.stalled & (self.family.separation is not None)
         cause = f"{self.family.separation}{self._diverging() if separated.all() else ''}"
+        edge = ""
+        if self.family.separation is not None and not self.family.is_natural:
+            edge = ", perhaps because this link lets means reach the end of their range"
         failures = [
             *self.failures,
             (separated, f"not fitted: {cause}, so no finite estimate exists"),
-            (failed & ~separated, f"not fitted: no convergence in {_MOST_STEPS} steps"),
+            (failed & ~separated, f"not fitted: no convergence in {_MOST_STEPS} steps{edge}"),
         ]
         coefficients = np.where(self.converged[:, None], self.trial, 0)
         effects = (self.solution.upper @ coefficients[..., None])[..., 0]

@@ -96,7 +96,7 @@ class Inverse(Link):
         return 1 / eta
 
     def slope(self, eta: Array) -> Array:
-        return -1 / eta**2
+        return np.asarray(-1 / eta**2)
 
     def bend(self, eta: Array) -> Array:
         return -2 / eta
@@ -114,7 +114,7 @@ class SquareRoot(Link):
         return np.sqrt(mean)
 
     def mean(self, eta: Array) -> Array:
-        return eta * abs(eta)
+        return np.asarray(eta * abs(eta))
 
     def slope(self, eta: Array) -> Array:
         return 2 * abs(eta)
@@ -127,7 +127,7 @@ class Logit(Link):
     name = "logit"
 
     def eta(self, mean: Array) -> Array:
-        return np.log(mean / (1 - mean))
+        return np.asarray(np.log(mean / (1 - mean)))
 
     def mean(self, eta: Array) -> Array:
         return np.asarray(1 / (1 + np.exp(-eta)))
@@ -136,7 +136,7 @@ class Logit(Link):
         return self.mean(eta) * self.mean(-eta)
 
     def bend(self, eta: Array) -> Array:
-        return 1 - 2 * self.mean(eta)
+        return np.asarray(1 - 2 * self.mean(eta))
 
     def limited(self, eta: Array) -> Array:
         return np.minimum(eta, 300)
@@ -185,7 +185,7 @@ class ComplementaryLogLog(Link):
         return -np.expm1(-np.exp(eta))
 
     def slope(self, eta: Array) -> Array:
-        return np.exp(eta - np.exp(eta))
+        return np.asarray(np.exp(eta - np.exp(eta)))
 
     def bend(self, eta: Array) -> Array:
         return 1 - np.exp(eta)

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 import polars as pl
 
+from polars_mleval.formula.variables import columns_of
 from polars_mleval.inference.distributions import wald
 from polars_mleval.inputs.columns import Column, is_row_by_row
 from polars_mleval.inputs.errors import MlevalError, shown
@@ -14,13 +15,10 @@ from polars_mleval.inputs.keys import common_type
 from polars_mleval.inputs.source import FrameT, Source
 from polars_mleval.kernels.segments import Array
 from polars_mleval.linear.covariance import Covariance
-from polars_mleval.linear.degrees import MOST_UNSEEN
 from polars_mleval.linear.fitted import Estimates, Fitted
 from polars_mleval.linear.rowwise import estimable, floats, scattered, with_outputs
 
 IntervalKind: TypeAlias = Literal["confidence", "prediction"]
-# From the predictors' values and the rows' groups, to variances and their degrees of freedom.
-Spread: TypeAlias = Callable[[list[Array], Array], tuple[Array, Array]]
 
 
 def predict(
@@ -47,26 +45,19 @@ def _check_columns(source: Source, columns: Iterable[Column]) -> None:
         common_type(column.name, column.dtype, source.column(column.expr, column.name).dtype)
 
 
-def _spread(estimates: Estimates, covariance: Covariance) -> Spread:
-    whitening, floor = estimates.solution.whitening, covariance.floor
-    mixing, is_own = whitening @ covariance.middle, covariance.units is not None
-    shared_df = covariance.df
-    axes_df = covariance.errors(np.broadcast_to(np.eye(whitening.shape[1]), whitening.shape))[1]
-
-    def spread(values: list[Array], group: Array) -> tuple[Array, Array]:
-        whitened = estimates.times(values, group, len(group), whitening)
-        mixed = estimates.times(values, group, len(group), mixing)
-        variance, squares = np.einsum("np,np->n", whitened, mixed), whitened**2
-        variance[variance < floor[group] * squares.sum(axis=1)] = np.nan
-        if not is_own:
-            return variance, shared_df[group]
-        # Exact degrees of freedom would cost a pass over the units for each row. These are those
-        # of the whitened axes, each counted by its share in the row.
-        shares, df = squares / squares.sum(axis=1, keepdims=True), axes_df[group]
-        variance[(shares * np.isnan(df)).sum(axis=1) > MOST_UNSEEN] = np.nan
-        return variance, np.nansum(shares / np.sqrt(df), axis=1) ** -2
-
-    return spread
+def _variances(
+    estimates: Estimates, covariance: Covariance, values: list[Array], group: Array
+) -> tuple[Array, Array]:
+    """The variance of each row's linear predictor, and its degrees of freedom."""
+    whitening, df = estimates.solution.whitening, covariance.df[group]
+    whitened = estimates.times(values, group, len(group), whitening)
+    mixed = estimates.times(values, group, len(group), whitening @ covariance.middle)
+    variance = np.einsum("np,np->n", whitened, mixed)
+    variance[variance < covariance.floor[group] * (whitened**2).sum(axis=1)] = np.nan
+    if covariance.units is not None:
+        own = covariance.units.roughly(whitened, group)
+        df = np.where(covariance.is_robust[group], np.minimum(own, df), df)
+    return variance, df
 
 
 def _predictor(
@@ -80,10 +71,10 @@ def _predictor(
     design, link, exists = estimates.design, estimates.family.link, fitted.exists
     roles = ["offset", "weight"] if interval == "prediction" else ["offset"]
     extra = Inputs({role: field for role, field in reader.inputs.fields.items() if role in roles})
-    _check_columns(
-        source, [*fitted.data.source.by, *(field.column for field in extra.fields.values())]
-    )
-    spread = None if interval is None else _spread(estimates, covariance)
+    given = [field.column for role, field in fitted.data.arguments.items() if role in roles]
+    _check_columns(source, [*fitted.data.source.by, *given])
+    for name in columns_of(fitted.data.formula.offsets):
+        common_type(name, fitted.data.source.schema[name], source.column(name, name).dtype)
     dispersion = covariance.dispersion.scale
 
     def compute(rows: pl.DataFrame) -> pl.DataFrame:
@@ -101,8 +92,8 @@ def _predictor(
         if "offset" in complete:
             eta += complete["offset"].to_numpy()
         columns = {"predicted": link.mean(eta)}
-        if spread is not None:
-            variance, df = spread(values, group)
+        if interval is not None:
+            variance, df = _variances(estimates, covariance, values, group)
             if interval == "prediction":
                 weight = complete["weight"].to_numpy() if "weight" in complete else 1
                 variance += dispersion[group] / weight

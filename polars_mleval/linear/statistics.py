@@ -58,7 +58,11 @@ def generalized_statistics(fitted: Fitted, covariance: Covariance) -> tuple[pl.D
         "dispersion": spread.pearson,
     }
     reasons = [
-        (spread.is_excessive & covariance.is_robust, "overdispersed, so the errors are robust"),
+        (spread.is_excessive & covariance.is_robust, "overdispersed, which the errors allow for"),
+        (
+            covariance.is_for_dispersion & ~spread.is_excessive,
+            "the errors are robust, as the dispersion may well exceed 1",
+        ),
         (covariance.is_too_small, "overdispersed, so these classical errors are too small"),
     ]
     if family.estimates_theta:

@@ -114,7 +114,7 @@ def term_table(terms: pl.DataFrame) -> Table:
 
 
 def _on(*df: float | None) -> str:
-    counts = (numbers.count(None if value is None else round(value, 1)) for value in df)
+    counts = (numbers.fixed(value, 1).removesuffix(".0") for value in df)
     return f"on {' and '.join(counts)} degrees of freedom"
 
 

@@ -30,3 +30,20 @@ def test_a_model_fitted_on_a_cluster_pickles(parts):
     assert str(copied) == printed
     same(copied.predict(FRAME), FRAME.mleval.lm(model.formula, by="g").predict(FRAME))
     same(copied.anova(), model.anova())
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("customer ~ ns(p, 2) + g + offset(q)", {"family": "negative_binomial"}),
+        ("cbind(times, customer) ~ p * g", {"by": "y"}),
+        ("y ~ p + g", {"cluster": "customer", "weight": "w", "link": "probit"}),
+    ],
+)
+def test_partitions_give_the_results_of_one_frame(parts, formula, options):
+    found, expected = parts.glm(formula, **options), FRAME.mleval.glm(formula, **options)
+    same(found.coefficients, expected.coefficients, 1e-8)
+    same(found.statistics, expected.statistics, 1e-8)
+    same(found.test_terms(test="wald"), expected.test_terms(test="wald"), 1e-8)
+    same(found.marginal_effects(), expected.marginal_effects(), 1e-7)
+    assert found.document.findings == expected.document.findings
