@@ -44,7 +44,8 @@ def from_the_others(estimate: Estimate, confidence: float) -> Gap:
     units = total**2 / of_others(rows**2 / units)
     reach = critical_value(confidence, units - 1) * np.sqrt(variance)
     is_plain = of_others(known & ~own.is_plain) == 0
-    others = Side(value, variance, value - reach, value + reach, total, units, is_plain)
+    skewness = np.nan_to_num(of_others(own.skewness * errors**3) / total**3 / variance**1.5)
+    others = Side(value, variance, skewness, value - reach, value + reach, total, units, is_plain)
     return Gap(own, others, correlation, confidence, scale)
 
 
@@ -77,10 +78,11 @@ def _sides(estimate: Estimate, confidence: float) -> Side:
     unknown = np.full(len(value), np.nan)
     if spread is None:
         rows = estimate.rows.n.astype(np.float64)
-        return Side(value, unknown, unknown, unknown, rows, rows, np.zeros(len(value), bool))
+        return Side(value, unknown, unknown, unknown, unknown, rows, rows, np.zeros(len(value), bool))
     is_share = _scale(estimate) is not None
     # A gap between shares makes its own intervals, and allows for unseen errors by itself.
     low, high = (unknown, unknown) if is_share else estimate.bounds(confidence)
     variance = spread.variance if is_share else spread.variance + spread.step**2
     units = np.nan_to_num(spread.df) + 1
-    return Side(value, variance, low, high, spread.effective_rows, units, spread.is_plain)
+    rows = spread.effective_rows
+    return Side(value, variance, spread.skewness, low, high, rows, units, spread.is_plain)

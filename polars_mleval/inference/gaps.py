@@ -21,6 +21,7 @@ class Side:
 
     value: Array
     variance: Array
+    skewness: Array
     low: Array
     high: Array
     # How many equal rows, and how many equal independent units, the value rests on.
@@ -71,19 +72,20 @@ class Gap:
             side.variance**2 / (side.units - 1) for side in (left, right)
         )
         own_df = np.where(self.correlation == 0, own_df, np.minimum(left.units, right.units) - 1)
-        welch = self._t_test(left.variance, right.variance, own_df)
+        skewness = skewness_of_gap(left.variance, left.skewness, right.variance, right.skewness)
+        welch = without_skewness(self._t(left.variance, right.variance), skewness)
         # A small group that happens to lack the rare large losses has a low mean and a low
         # variance, which fools Welch's test. One that has them fools the pooled test.
         df = left.units + right.units - 2
         per_unit = sum(side.variance * side.units * (side.units - 1) for side in (left, right)) / df
-        pooled = self._t_test(per_unit / left.units, per_unit / right.units, df)
-        return np.maximum(welch, pooled)
+        pooled = self._t(per_unit / left.units, per_unit / right.units)
+        return np.maximum(two_sided(welch, own_df), two_sided(pooled, df))
 
-    def _t_test(self, left: Array, right: Array, df: Array) -> Array:
+    def _t(self, left: Array, right: Array) -> Array:
         error = np.sqrt(left + right - 2 * self.correlation * np.sqrt(left * right))
         # Equal values can still differ by their rounding errors.
         noise = 1e-12 * (np.abs(self.left.value) + np.abs(self.right.value))
-        return two_sided(self.difference / np.where(error > noise, error, np.nan), df)
+        return np.asarray(self.difference / np.where(error > noise, error, np.nan))
 
     def _shares(self, scale: Scale) -> tuple[Share, Share, Array]:
         left, right = self.left.share(scale), self.right.share(scale)
@@ -127,6 +129,21 @@ class Gap:
         high = np.where(disagree & (value < 0), by_test, high)
         unknown = np.isnan(p_value) | np.isnan(value)
         return np.where(unknown, np.nan, low), np.where(unknown, np.nan, high)
+
+
+def skewness_of_gap(variance: Array, skewness: Array, other: Array, other_skewness: Array) -> Array:
+    """From the variances and the skewnesses of two estimates."""
+    third = skewness * variance**1.5 - other_skewness * other**1.5
+    return np.asarray(np.nan_to_num(third / (variance + other) ** 1.5))
+
+
+def without_skewness(t: Array, skewness: Array) -> Array:
+    """Hall's (1992) correction of a t statistic, where large losses inflate their own variance.
+
+    It is made only in that direction. In the other it would flatten out, and hide clear gaps.
+    """
+    tilt = np.clip(skewness * t, 0, 1)
+    return np.asarray(t * (1 + tilt / 3 + tilt**2 / 27))
 
 
 def _wilson(share: Share, trials: Array, confidence: float) -> Bounds:

@@ -251,4 +251,4 @@ def _timestamp(microseconds: int) -> str:
 def _interval(microseconds: int) -> str:
     name, unit = next(item for item in _UNITS.items() if microseconds % item[1] == 0)
     size = f"INTERVAL '{abs(microseconds) // unit} {name}'"
-    return size if microseconds >= 0 else f"INTERVAL '0 days' - {size}"
+    return size if microseconds >= 0 else f"-1 * {size}"

@@ -4,9 +4,11 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
+from polars_mleval.inference.gaps import skewness_of_gap, without_skewness
 from polars_mleval.inference.shares import table_z
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.kernels.segments import Array
@@ -67,38 +69,59 @@ class Losses:
         if not counted.all():
             mass, squares = (counted * (1.0 if own is None else own) for own in (mass, squares))
         # Sums that are known to be equal share one array, which is then added up once.
-        self.terms = {"count": count, "mass": mass, "loss": loss if mass is None else mass * loss}
-        self.terms["squares"] = squares if is_weighted else mass
-        self.terms["tilt"] = squares * loss if is_weighted else self.terms["loss"]
-        self.terms["spread"] = self.terms["tilt"] if self.is_binary else self.terms["tilt"] * loss
+        total = loss if mass is None else mass * loss
+        powers = [squares, squares * loss] if is_weighted else [mass, total]
+        for _ in range(2):
+            powers.append(powers[-1] if self.is_binary else powers[-1] * loss)
+        # The count, the mass, the loss, and the squared weight times the loss's powers 0 to 3.
+        self.terms = [count, mass, total, *powers]
 
     def tallied(self, slots: Array, size: int, rows: Array | slice) -> Array:
         """For each term, its sum in each slot, where `slots` are those of these rows."""
         sums: dict[int, Array] = {}
-        for term in self.terms.values():
+        for term in self.terms:
             if id(term) not in sums:
                 sums[id(term)] = np.bincount(slots, None if term is None else term[rows], size)
-        return np.array([sums[id(term)] for term in self.terms.values()], np.float64)
+        return np.array([sums[id(term)] for term in self.terms], np.float64)
 
-    def log_p_values(self, inside: Array, outside: Array) -> Array:
-        """One-sided, for a higher loss inside. Each argument has a row for each term."""
+    def evidence(self, inside: Array, outside: Array) -> tuple[Array, Array]:
+        """The log of the one-sided p-value for a higher loss inside, and a measure of fit.
+
+        The fit is on the same scale, and is lowest for the slice that explains the losses best.
+        Each argument has a row for each term.
+        """
         from scipy.special import log_ndtr
 
-        (mean, rows, variance), (rest, rest_rows, rest_variance) = map(_moments, (inside, outside))
+        own, rest = _Moments.of(inside), _Moments.of(outside)
         if self.is_binary:
-            z = table_z(mean, rows, rest, rest_rows)
+            z = fit = table_z(own.mean, own.rows, rest.mean, rest.rows)
         else:
-            pooled = (variance * rows**2 + rest_variance * rest_rows**2) / (rows * rest_rows)
-            z = (mean - rest) / np.sqrt(np.maximum(variance + rest_variance, pooled))
-        return np.where((z > 0) & (inside[0] > 0) & (outside[0] > 0), log_ndtr(-z), 0)
+            pooled = (own.variance * own.rows**2 + rest.variance * rest.rows**2) / own.rows
+            fit = (own.mean - rest.mean) / np.sqrt(pooled / rest.rows)
+            t = (own.mean - rest.mean) / np.sqrt(own.variance + rest.variance)
+            skewness = skewness_of_gap(own.variance, own.skewness, rest.variance, rest.skewness)
+            t, df = without_skewness(t, skewness), np.minimum(own.rows, rest.rows) - 1
+            # Wallace's (1959) approximation to the z score of a t statistic.
+            z = np.minimum(fit, np.sqrt((df - 0.5) * np.log1p(t * t / df)))
+        is_worse = (z > 0) & (inside[0] > 0) & (outside[0] > 0)
+        return np.where(is_worse, log_ndtr(-z), 0), np.where(is_worse, log_ndtr(-fit), 0)
 
 
-def _moments(sums: Array) -> tuple[Array, Array, Array]:
-    """The mean loss, how many equal rows it rests on, and its variance."""
-    _, mass, loss, squares, tilt, spread = sums
-    mean = loss / mass
-    variance = np.maximum(spread - 2 * mean * tilt + mean**2 * squares, 0) / mass**2
-    return mean, mass**2 / squares, variance
+class _Moments(NamedTuple):
+    """The mean loss, how many equal rows it rests on, and its variance and skewness."""
+
+    mean: Array
+    rows: Array
+    variance: Array
+    skewness: Array
+
+    @classmethod
+    def of(cls, sums: Array) -> "_Moments":
+        _, mass, loss, squares, first, second, third = sums
+        mean, rows = loss / mass, mass**2 / squares
+        spread = np.maximum(second - 2 * mean * first + mean**2 * squares, 0)
+        cubes = third - 3 * mean * second + 3 * mean**2 * first - mean**3 * squares
+        return cls(mean, rows, spread / mass**2, cubes * np.sqrt(squares / rows) / spread**1.5)
 
 
 class _Table:
@@ -113,31 +136,43 @@ class _Table:
         inside, whole = self._sums()
         is_large = (inside[0] >= min_rows) & (whole[0] - inside[0] >= min_rows)
         priority = np.ravel(math.prod(np.ix_(*(own.priority for _, own in self.columns))))
-        mean, rows, variance = _moments(whole)
+        mean, rows, variance, _ = _Moments.of(whole)
         noise = np.sqrt(variance * rows * inside[3] * (1 - inside[1] / whole[1]))
         likely = np.flatnonzero(is_large & (inside[2] - mean * inside[1] > _LOWEST_Z * noise))
-        log_p = self.losses.log_p_values(inside[:, likely], whole - inside[:, likely])
-        multiplier = priority[is_large].sum() / (share * priority[likely])
-        passed = log_p + np.log(multiplier) < math.log(alpha)
-        self.passed, self.log_p, self.multiplier = likely[passed], log_p[passed], multiplier[passed]
-        self.alpha, self.rank = alpha, self.log_p + np.log(self.multiplier)
+        log_p, fit = self.losses.evidence(inside[:, likely], whole - inside[:, likely])
+        price = np.log(priority[is_large].sum() / (share * priority[likely]))
+        passed = log_p + price < math.log(alpha)
+        self.alpha, self.passed = alpha, likely[passed]
+        self.log_p, self.price, self.rank = log_p[passed], price[passed], (fit + price)[passed]
+        self.is_open = np.ones(len(self.passed), bool)
         return bool(is_large.any())
 
     def remove(self, rows: Array) -> None:
-        """Rank the slices by what is left of them without these rows."""
-        self.cells -= self._tallied(rows)
-        inside, whole = self._sums()
-        left = self.losses.log_p_values(inside[:, self.passed], whole - inside[:, self.passed])
-        self.rank = np.maximum(left, self.log_p) + np.log(self.multiplier)
+        """Judge the slices by what is left of them without these rows."""
+        if self.is_open.any():
+            self.cells -= self._tallied(rows)
+            inside, whole = self._sums()
+            inside = inside[:, self.passed]
+            log_p, fit = self.losses.evidence(inside, whole - inside)
+            self.is_open &= log_p + self.price < math.log(self.alpha)
+            self.rank = fit + self.price
+
+    def reject(self) -> None:
+        """Give up the best slice, and with it all whose evidence is not clearly stronger."""
+        adjusted = self.log_p + self.price
+        self.is_open &= adjusted < 1.5 * adjusted[self._best()]
+
+    def _best(self) -> int:
+        return int(np.argmin(np.where(self.is_open, self.rank, np.inf)))
 
     def best(self) -> Slice | None:
-        if not np.any(self.rank < math.log(self.alpha)):
+        if not self.is_open.any():
             return None
-        best = np.argmin(self.rank)
+        best = self._best()
         chosen = np.unravel_index(self.passed[best], [len(own.start) for _, own in self.columns])
         parts = [(*column, int(at)) for column, at in zip(self.columns, chosen, strict=True)]
         rank = self.rank[best] + len(parts) * math.log(_PRICE_OF_A_CONDITION)
-        return Slice(parts, math.exp(self.log_p[best]), self.multiplier[best], rank)
+        return Slice(parts, math.exp(self.log_p[best]), math.exp(self.price[best]), rank)
 
     def _tallied(self, rows: Array | slice) -> Array:
         shape = [conditions.bins for _, conditions in self.columns]
@@ -193,25 +228,20 @@ class Search:
             self.has_slices |= has_slices
             if len(table.passed):
                 self._tables.append(table)
-        self._queue = self._ranked()
-
-    def _ranked(self) -> list[tuple[Slice, _Table]]:
-        best = [(table.best(), table) for table in self._tables]
-        found = [(candidate, table) for candidate, table in best if candidate is not None]
-        return sorted(found, key=lambda pair: pair[0].rank)
+        self._candidates = [table.best() for table in self._tables]
 
     def best(self) -> Slice | None:
-        return self._queue[0][0] if self._queue else None
+        return min(filter(None, self._candidates), key=lambda found: found.rank, default=None)
 
-    def reject(self) -> None:
-        """Give up the best candidate, and with it the lesser ones on the same columns."""
-        self._tables.remove(self._queue.pop(0)[1])
+    def reject(self, candidate: Slice) -> None:
+        place = self._candidates.index(candidate)
+        self._tables[place].reject()
+        self._candidates[place] = self._tables[place].best()
 
     def remove(self, rows: Array) -> None:
         """Go on without these rows, so that their weakness makes no other slice look weak."""
-        for table in self._tables:
-            table.remove(rows)
-        self._queue = self._ranked()
+        list(threaded(lambda table: table.remove(rows), self._tables))
+        self._candidates = [table.best() for table in self._tables]
 
 
 def check_combinations(columns: int, depth: int) -> None:

@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_mleval.docstrings import with_shared_parameters
 from polars_mleval.engine.gaps import between
-from polars_mleval.engine.measurement import measure
+from polars_mleval.engine.measurement import Estimate, measure
 from polars_mleval.engine.metric import Metric
 from polars_mleval.inference.gaps import Gap
 from polars_mleval.inference.resampling import Plan
@@ -99,7 +99,7 @@ def weak_slices(
         One row per slice, the worst first. `slice` is SQL: `frame.filter(pl.sql_expr(slice))`
         gives its rows. `n` counts them, and `share` is their part of the total weight. `estimate`
         and `rest_estimate` are the `metric` inside and outside the slice. Their `difference` has
-        the bounds `low` and `high`, which like `p_adjusted` allow for the search.
+        the bounds `low` and `high`. These and `p_adjusted` allow for the search.
 
     Examples
     --------
@@ -223,47 +223,54 @@ class _Finder:
             inside = candidate.rows()
             if not any(map(candidate.is_akin, taken)):
                 level = alpha / candidate.multiplier
-                gap = self._weaker(rows, inside, ~inside, level)
-                if gap is not None and taken:
-                    apart = self._weaker(rows, inside & is_left, ~inside & is_left, level)
-                    gap = None if apart is None else gap
-                if gap is None:
-                    search.reject()
+                sides = self._measured(rows, inside, ~inside)
+                is_weak = self._is_weak(sides, level)
+                if is_weak and taken:
+                    apart = self._measured(rows, inside & is_left, ~inside & is_left)
+                    is_weak = self._is_weak(apart, level)
+                if not is_weak:
+                    search.reject(candidate)
                     rejected += 1
                     continue
-                yield self._described(candidate, rows, inside, gap, level)
+                yield self._described(candidate, sides, level)
             taken.append(candidate)
             search.remove(np.flatnonzero(inside & is_left))
             is_left &= ~inside
 
-    def _weaker(self, rows: Rows, inside: Array, outside: Array, level: float) -> Gap | None:
-        """The gap of some rows from others, if they are worse by a one-sided test at this level."""
+    def _measured(self, rows: Rows, inside: Array, outside: Array) -> Estimate:
+        """The metric in two groups: the rows inside, and those outside."""
         parts = [rows.frame.filter(pl.Series(side)) for side in (inside, outside)]
-        sizes = np.array([len(part) for part in parts])
-        both = replace(rows, frame=pl.concat(parts), groups=Segments.of_sizes(sizes), keys=None)
-        both = replace(both, n=sizes, n_missing=np.zeros(2, np.int64))
-        estimate = measure(self.metric, both, self.plan)
-        gap = between(estimate, np.array([0]), np.array([1]), 1 - 2 * min(level, 0.25))
-        is_worse = self.metric.sign * gap.difference[0] < 0
-        return gap if is_worse and gap.p_value[0] / 2 < level else None
+        groups = Segments.of_sizes([len(part) for part in parts])
+        both = replace(rows, frame=pl.concat(parts), groups=groups, keys=None)
+        both = replace(both, n=groups.sum(both.counts), n_missing=np.zeros(2))
+        return measure(self.metric, both, self.plan)
 
-    def _described(
-        self, found: Slice, rows: Rows, inside: Array, gap: Gap, level: float
-    ) -> dict[str, Any]:
+    def _is_weak(self, sides: Estimate, level: float) -> bool:
+        gap = _gap(sides, self.plan.confidence)
+        return bool(self.metric.sign * gap.difference[0] < 0 and gap.p_value[0] / 2 < level)
+
+    def _described(self, found: Slice, sides: Estimate, level: float) -> dict[str, Any]:
+        gap, masses = _gap(sides, self.plan.confidence), sides.rows.groups.sum(sides.rows.mass)
+        # A search picks slices that look worse than they are, so the hopeful bound allows for it.
+        bounds, hopeful = list(gap.bounds), int(self.metric.sign > 0)
+        bounds[hopeful] = _gap(sides, 1 - min(2 * level, 1 - gap.confidence)).bounds[hopeful]
         p_value = max(found.p_value, gap.p_value[0] / 2)
-        low, high = gap.bounds
         return {
             "slice": found.text(),
-            "n": int(rows.counts[inside].sum()),
-            "share": rows.mass[inside].sum() / rows.mass.sum(),
-            "estimate": gap.left.value[0],
-            "rest_estimate": gap.right.value[0],
+            "n": int(sides.rows.n[0]),
+            "share": masses[0] / masses.sum(),
+            "estimate": sides.value[0],
+            "rest_estimate": sides.value[1],
             "metric": self.metric.name,
             "difference": gap.difference[0],
-            "low": low[0],
-            "high": high[0],
-            "p_adjusted": p_value * (1 - self.plan.confidence) / level,
+            "low": bounds[0][0],
+            "high": bounds[1][0],
+            "p_adjusted": p_value * (1 - gap.confidence) / level,
         }
+
+
+def _gap(sides: Estimate, confidence: float) -> Gap:
+    return between(sides, np.array([0]), np.array([1]), confidence)
 
 
 def _counts(rows: Rows) -> Array | None:
