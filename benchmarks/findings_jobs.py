@@ -9,6 +9,7 @@ from fairlearn import metrics as fair
 from sklearn.metrics import precision_score
 from sliceline.slicefinder import Slicefinder
 
+import polars_mleval as ml
 from benchmarks.harness import Job
 
 LEVELS = np.array(list("abcde"))
@@ -38,7 +39,7 @@ def fairness(n=10_000):
     frame = pl.DataFrame({"y": y, "flag": flag, "level": generator.choice(LEVELS, n)})
     yield Job(
         "`fairness`, 10k rows, 4 metrics, 5 levels",
-        lambda: frame.mleval.fairness("y", "level", predicted="flag")["estimate"],
+        lambda: ml.fairness(frame, "y", "level", predicted="flag")["estimate"],
         {"fairlearn, 100 resamples": lambda: _fairlearn(frame)},
         1000,
     )

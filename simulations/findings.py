@@ -91,6 +91,7 @@ class Design:
 NULL_DESIGNS = {
     "plain": Design(),
     "small groups": Design((1000, 60, 30, 20, 15, 10, 8, 5)),
+    "one large group and 60 small": Design((3000, *[25] * 60)),
     "small reference": Design((40, 2000, 1000)),
     "rare errors": Design((3000, 300, 100, 50, 30), error_rate=0.01),
     "skewed losses": Design((1500, 200, 100, 50, 30), skew=1.5),

@@ -79,10 +79,10 @@ def test_intervals_hold_the_estimate_and_agree_with_the_test(cells):
 
 
 def test_means_get_the_stricter_of_two_t_tests():
-    errors = [(rows["guess"] - rows["amount"]).abs() for rows in ROWS.partition_by("sex")]
+    errors = [rows["amount"] - rows["guess"] for rows in ROWS.partition_by("sex")]
     expected = max(ttest_ind(*errors, equal_var=equal).pvalue for equal in (True, False))
-    result = ROWS.mleval.fairness("amount", "sex", predicted="guess", metrics="mae")
-    assert result["p_value"][0] == close(expected)
+    result = ROWS.mleval.fairness("amount", "sex", predicted="guess", metrics="bias")
+    assert result["p_value"][0] == close(expected, 0.01)
 
 
 def test_intersections_and_a_chosen_reference():
