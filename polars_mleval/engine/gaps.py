@@ -78,7 +78,9 @@ def _sides(estimate: Estimate, confidence: float) -> Side:
     unknown = np.full(len(value), np.nan)
     if spread is None:
         rows = estimate.rows.n.astype(np.float64)
-        return Side(value, unknown, unknown, unknown, unknown, rows, rows, np.zeros(len(value), bool))
+        return Side(
+            value, unknown, unknown, unknown, unknown, rows, rows, np.zeros(len(value), bool)
+        )
     is_share = _scale(estimate) is not None
     # A gap between shares makes its own intervals, and allows for unseen errors by itself.
     low, high = (unknown, unknown) if is_share else estimate.bounds(confidence)

@@ -10,9 +10,10 @@ import numpy as np
 import polars as pl
 
 from polars_mleval.inference.stability import MISSING
+from polars_mleval.inputs.columns import batches
 from polars_mleval.inputs.keys import dense
 from polars_mleval.inputs.source import Frame
-from polars_mleval.kernels.segments import Array
+from polars_mleval.kernels.segments import Array, Segments
 from polars_mleval.kernels.threads import threaded
 
 SUMS = ("count", "mass", "squares")
@@ -22,6 +23,7 @@ ALL_ROWS = "all rows"
 _MOST_LEVELS = 500
 # How many ranges a column too long to hold is cut into, in search of its quantiles.
 _GRID = 4_000
+_BATCH = 1 << 19
 # A value is taken for a level only if values recur about this often.
 _ROWS_PER_LEVEL = 10
 
@@ -29,9 +31,10 @@ _ROWS_PER_LEVEL = 10
 def reference_edges(rows: Frame, names: Sequence[str], size: int, bins: int) -> Iterable[Array]:
     if isinstance(rows, pl.LazyFrame):
         return [Distribution.of_scan(rows, name, size, bins).edges(bins) for name in names]
-    if "mass" in rows:
-        return [Distribution.of(rows, name).edges(bins) for name in names]
     columns = [rows[name].to_numpy() for name in names]
+    if "mass" in rows:
+        sizes = rows["count"].to_numpy(), rows["mass"].to_numpy()
+        return threaded(lambda values: Distribution.of(values, *sizes).edges(bins), columns)
     return threaded(lambda values: Distribution.of_plain(values).edges(bins), columns)
 
 
@@ -50,8 +53,7 @@ class Distribution:
         return cls(values[first : np.searchsorted(values, np.inf)])
 
     @classmethod
-    def of(cls, rows: pl.DataFrame, name: str) -> "Distribution":
-        values, count, mass = (rows[column].to_numpy() for column in (name, "count", "mass"))
+    def of(cls, values: Array, count: Array, mass: Array) -> "Distribution":
         kept = np.flatnonzero(np.isfinite(values) & (mass > 0))
         kept = kept[np.argsort(values[kept])]
         running = np.cumsum(mass[kept])
@@ -60,24 +62,24 @@ class Distribution:
     @classmethod
     def of_scan(cls, rows: pl.LazyFrame, name: str, size: int, bins: int) -> "Distribution":
         """The same quantiles in little memory: only the values near them are kept apart."""
-        value, weighted = pl.col(name), "mass" in rows.collect_schema()
-        rows = rows.filter(value.is_finite())
-        if weighted:
-            rows, sums = rows.filter(pl.col("mass") > 0), [pl.col("count", "mass").sum()]
-        else:
-            sums = [pl.len().cast(pl.Float64).alias(total) for total in ("count", "mass")]
-        grid = (
-            rows.select(value.gather_every(max(size // _GRID, 1))).collect()[name].unique().sort()
-        )
-        if len(grid) <= bins:
-            return cls.of(rows.group_by(name).agg(sums).collect(), name)
-        tops = grid.append(pl.Series([np.finfo(float).max]))
-        top = pl.lit(tops).gather(pl.lit(tops).search_sorted(value))
-        coarse = cls.of(rows.group_by(top.alias(name)).agg(sums).collect(), name)
-        below, above, _ = coarse.around_quantiles(bins)
-        near = top.is_in(np.concatenate([below, above]).tolist())
-        exact_if_near = pl.when(near).then(value).otherwise(top).alias(name)
-        return cls.of(rows.group_by(exact_if_near).agg(sums).collect(), name)
+        rows = rows.select(name, pl.col("^(count|mass)$")).filter(pl.col(name).is_finite())
+        if "mass" in rows.collect_schema():
+            rows = rows.filter(pl.col("mass") > 0)
+        step = max(size // _GRID, 1)
+        sample = [batch[name].to_numpy()[::step].copy() for batch in batches(rows, _BATCH)]
+        tops = np.unique(np.concatenate([*sample, [np.finfo(float).max]]))
+        sums = np.zeros((2, len(tops)))
+        for values, sizes in map(_in_order, batches(rows, _BATCH)):
+            sums += _ranges(values, tops).sum(sizes)
+        is_near = np.full(len(tops), len(tops) <= bins + 1)
+        if sums.any():
+            is_near |= np.isin(tops, cls.of(tops, *sums).around_quantiles(bins)[:2])
+        parts = [np.vstack([tops, sums])[:, ~is_near]]
+        for values, sizes in map(_in_order, batches(rows, _BATCH)):
+            near = np.repeat(is_near, _ranges(values, tops).sizes)
+            distinct = np.unique(values[near])
+            parts.append(np.vstack([distinct, _ranges(values[near], distinct).sum(sizes[:, near])]))
+        return cls.of(*np.hstack(parts))
 
     @property
     def size(self) -> int:
@@ -105,6 +107,20 @@ class Distribution:
             quantiles = below + part * (above - below)
             alone = quantiles[1:][quantiles[1:] == quantiles[:-1]]
         return np.union1d(quantiles, np.nextafter(alone, -np.inf))
+
+
+def _in_order(batch: pl.DataFrame) -> tuple[Array, Array]:
+    """The first column's values in order, and the count and the mass of each."""
+    values = batch.to_series().to_numpy()
+    if "mass" not in batch:
+        return np.sort(values), np.broadcast_to(1.0, (2, len(values)))
+    order = np.argsort(values)
+    return values[order], batch.select("count", "mass").to_numpy().T[:, order]
+
+
+def _ranges(values: Array, tops: Array) -> Segments:
+    """Where the ordered values up to each of the tops lie."""
+    return Segments(np.concatenate([[0], np.searchsorted(values, tops, "right")]))
 
 
 def tallied(rows: Frame, keys: Sequence[str], edges: Mapping[str, Array | None]) -> pl.DataFrame:

@@ -157,7 +157,7 @@ def _of_ranges(
     is_whole = stop - start == size
     is_simple = (start == 0) | (stop == size)
     weight = len(start) / size
-    if len(distinct) <= _MOST_CODES and not scale.is_time and np.all(distinct % 1 == 0):
+    if len(distinct) <= _MOST_CODES and not scale.is_time and np.all(distinct == distinct.round()):
         is_simple, weight = stop - start == 1, 10 * weight
     priority = np.where(is_simple | is_whole, weight, 1.0)
     if known.all():
@@ -174,7 +174,7 @@ def _gaps(sizes: Array, bins: int) -> Iterator[tuple[int, int]]:
         yield from zip(range(len(sizes) - 1), range(1, len(sizes)), strict=True)
         return
     running = np.cumsum(sizes) / sizes.sum()
-    around = (np.arange(1, bins)[:, None] + [-0.25, 0.25]) / bins
+    around = (np.arange(1, bins)[:, None] + [-0.5, 0.5]) / bins
     for low, high in np.searchsorted(running, around).tolist():
         if low < high:
             yield low, high

@@ -61,10 +61,11 @@ class Losses:
     def __init__(
         self, harm: Array, count: Array | None, mass: Array | None, squares: Array | None
     ) -> None:
-        counted = harm != 0
         high, low = harm.max(initial=0), harm.min(initial=0)
-        self.is_binary = bool(np.all((harm == high) | (harm == low) | ~counted))
-        loss = (harm > 0).astype(np.float64) if self.is_binary else harm / max(high, -low)
+        noise = 1e-9 * (high - low)
+        counted = np.abs(harm) > noise
+        self.is_binary = not np.any(counted & (harm > low + noise) & (harm < high - noise))
+        loss = (harm > 0).astype(np.float64) if self.is_binary else harm / (high - low)
         is_weighted = squares is not mass
         if not counted.all():
             mass, squares = (counted * (1.0 if own is None else own) for own in (mass, squares))

@@ -180,8 +180,9 @@ class _Finder:
             numbered = rows.frame.with_columns(cluster=identities(name, rows.frame["cluster"]))
             rows = replace(rows, frame=numbered)
         alpha = (1 - self.plan.confidence) / max(len(rows.groups), 1)
-        found, groups, has_slices = [], [], False
-        for index in np.flatnonzero(rows.groups.sizes):
+        found: list[dict[str, Any]] = []
+        groups, has_slices = [], False
+        for index in self._groups_with_a_value(rows):
             group = rows.group(index)
             search = self._search(group, alpha)
             has_slices |= search.has_slices
@@ -196,10 +197,21 @@ class _Finder:
             )
         return Result(pl.DataFrame(found, _SCHEMA).to_dict(), np.array(groups, np.int64))
 
+    def _groups_with_a_value(self, rows: Rows) -> list[int]:
+        reduction = self.metric.reduction
+        if reduction.units([rows])[0] is not rows:
+            raise _unsuitable(self.metric)
+        has_value = np.isfinite(self.metric.value(reduction.summarise(rows)))
+        if len(rows.frame) and not has_value.any():
+            why = self.metric.undefined or "the values are too large"
+            raise NoSlicesError(
+                f"No slice could be tested: there is no {self.metric.name}, as {why}."
+            )
+        return list(np.flatnonzero(has_value))
+
     def _search(self, rows: Rows, alpha: float) -> Search:
-        reduction, counts = self.metric.reduction, _counts(rows)
-        summary = reduction.summarise(rows) if reduction.units([rows])[0] is rows else None
-        influence = None if summary is None else self.metric.influence(summary, rows)
+        counts = _counts(rows)
+        influence = self.metric.influence(self.metric.reduction.summarise(rows), rows)
         if influence is None:
             raise _unsuitable(self.metric)
         harm = np.nan_to_num(-self.metric.sign * influence.values)

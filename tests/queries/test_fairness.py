@@ -46,7 +46,9 @@ def test_estimates_agree_with_scikit_learn(weight):
     assert result["p_adjusted"].to_list() == close([*holm, *[None] * 4])
 
 
-@pytest.mark.parametrize("counts", [(56, 70, 48, 80), (9, 10, 3, 10), (5, 56, 0, 29), (0, 10, 0, 20)])
+@pytest.mark.parametrize(
+    "counts", [(56, 70, 48, 80), (9, 10, 3, 10), (5, 56, 0, 29), (0, 10, 0, 20)]
+)
 def test_the_interval_of_a_difference_is_newcombes(counts):
     row = selected(*counts)
     if (row["p_value"] < 0.05) == (row["low"] > 0):
@@ -110,7 +112,9 @@ def test_clusters_widen_a_gap_between_them_and_not_one_within_them():
     generator = np.random.default_rng(0)
     store = np.repeat(np.arange(30), 200)
     label = generator.random(6000) < generator.uniform(0.1, 0.9, 30)[store]
-    stores = pl.DataFrame({"store": store, "label": label, "y": True, "sex": ["f", "m", "m"] * 2000})
+    stores = pl.DataFrame(
+        {"store": store, "label": label, "y": True, "sex": ["f", "m", "m"] * 2000}
+    )
     assert width(gaps(stores, cluster="store")) < 1.3 * width(gaps(stores))
 
 

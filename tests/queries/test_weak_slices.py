@@ -138,7 +138,9 @@ def test_copies_of_a_row_in_one_cluster_are_no_further_evidence():
 
 def test_a_slice_within_a_few_large_clusters_is_found():
     frame = customers("device = 'phone'").with_columns(store=pl.col("customer") % 12)
-    bad_store = frame.with_columns(flag=pl.col("flag") ^ ((pl.col("store") < 3) & (pl.col("w") < 1)))
+    bad_store = frame.with_columns(
+        flag=pl.col("flag") ^ ((pl.col("store") < 3) & (pl.col("w") < 1))
+    )
     assert one(search(bad_store, cluster="store"))["slice"] == """"device" = 'phone'"""
 
 
@@ -174,7 +176,9 @@ def test_each_condition_in_sql_gives_exactly_its_rows(dtype, data):
     [conditions] = conditions_of("v", values, None, 1, [4])
     for index in range(len(conditions.start)):
         holds = values.to_frame().select(pl.sql_expr(conditions.text(index)).fill_null(False))
-        assert holds.to_series().to_list() == conditions.rows(index).tolist(), conditions.text(index)
+        assert holds.to_series().to_list() == conditions.rows(index).tolist(), conditions.text(
+            index
+        )
 
 
 def test_refusals():
@@ -187,6 +191,7 @@ def test_refusals():
         (lambda: search(frame, pl.col("age") // 10), "add it with `with_columns`"),
         (lambda: search(frame.fill_null(float("nan"))), "'income' holds NaN"),
         (lambda: search(frame.head(50)), "No slice could be tested"),
+        (lambda: search(frame.remove("y"), metric="sensitivity"), "there is no sensitivity"),
         (lambda: search(wide.lazy(), numbers), "11,325 combinations of columns"),
         (lambda: search(wide, numbers[:120]), "slices, and the limit is 10,000,000"),
         (lambda: search(frame, metric="selection_rate"), "how much each row worsens"),
