@@ -101,7 +101,8 @@ def classification_report(
         raise MlevalError("A classification report needs `predicted=`, `score=` or both.")
     if threshold is not None and (predicted is not None or score is None):
         raise MlevalError("`threshold=` makes the classes from `score=`, so leave out `predicted`.")
-    source, chosen = Source(frame, by, may_read=True), chosen_metric(metric, parameters)
+    source = Source(frame, by, may_read=True)
+    chosen = chosen_metric(metric, parameters, "classification")
     shared = {"weight": weight, "count": count, "cluster": cluster}
     extras = Extras(source, shared, time, attribute, slices, reference)
     columns, class_scores = _columns(source, truth, predicted, score, Options(positive))

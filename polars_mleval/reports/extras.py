@@ -127,9 +127,17 @@ class Extras:
         return check_drift(query, period, allowance)
 
 
-def chosen_metric(metric: IntoMetric | None, parameters: Mapping[str, Any]) -> Metric[Any] | None:
+def chosen_metric(
+    metric: IntoMetric | None, parameters: Mapping[str, Any], task: str
+) -> Metric[Any] | None:
     """The user's metric, with the call's parameters. A parameter must have a metric to go to."""
     chosen = metric_named(metric or "mae", **parameters)
+    is_unsuitable = chosen.roles.task not in (task, None) or chosen.roles.argument == "interval"
+    if metric is not None and is_unsuitable:
+        raise MlevalError(
+            f"{chosen.name} does not score what a {task} report reads. Use it in `evaluate` or "
+            "`comparison_report`."
+        )
     for name in parameters.keys() - set(chosen.parameter_names):
         raise MlevalError(
             f"`{name}=` is a parameter of a metric, so also pass a `metric=` that takes it."

@@ -44,10 +44,14 @@ def periods_of(scored: Scored) -> Periods:
     few = scored.gathered(lambda rows: rows.select(time.drop_nulls().unique().head(1000)))
     values = few["time"].unique()
     _check_order(scored.names["time"], values)
-    ends = scored.gathered(
-        lambda rows: rows.select(first=time.min(), last=time.max(), n=scored.counts.sum())
-    )
+    size = scored.counts.sum()
+    ends = scored.gathered(lambda rows: rows.select(first=time.min(), last=time.max(), n=size))
     first, last, n = ends.select(pl.min("first"), pl.max("last"), pl.sum("n")).row(0)
+    if values.dtype.is_float() and not _is_finite(scored):
+        raise MlevalError(
+            f"time={shown(scored.names['time'])} holds NaN or infinity. Make those rows null, for "
+            "instance with `fill_nan(None)`."
+        )
     most = min(_MOST_PERIODS, max(n // _FEWEST_ROWS, 4))
     if is_text(values.dtype) or len(values) <= most:
         return _own_values(values)
@@ -62,6 +66,11 @@ def periods_of(scored: Scored) -> Periods:
             lambda start: start.dt.to_string(pattern),
         )
     return _even_ranges(first, last, most, values.dtype)
+
+
+def _is_finite(scored: Scored) -> bool:
+    found = scored.gathered(lambda rows: rows.select(pl.col("time").is_finite().all()))
+    return found["time"].all()
 
 
 def _check_order(name: str, values: pl.Series) -> None:

@@ -82,7 +82,8 @@ def regression_report(
     """
     check_confidence(confidence)
     check_seed(seed)
-    source, chosen = Source(frame, by, may_read=True), chosen_metric(metric, parameters)
+    source = Source(frame, by, may_read=True)
+    chosen = chosen_metric(metric, parameters, "regression")
     shared = {"weight": weight, "count": count, "cluster": cluster}
     extras = Extras(source, shared, time, attribute, slices, reference)
     fields = source.inputs(roles.VALUES, truth, predicted, Options()).fields

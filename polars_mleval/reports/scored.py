@@ -76,7 +76,10 @@ class Scored:
         return pl.col(self.prefix + role).alias(self.names[role])
 
     def gathered(self, query: Callable[[pl.LazyFrame], pl.LazyFrame]) -> pl.DataFrame:
-        """A small result for the rows, or the results for all partitions, stacked."""
+        """A small result for the rows, or the results for all partitions, stacked.
+
+        The query travels to the workers, so it must not refer to this object and its client.
+        """
         return pl.concat(Source(self.rows).map(lambda rows: query(rows).collect()))
 
     def with_columns(self, names: Mapping[str, str] = {}, **exprs: pl.Expr) -> "Scored":
@@ -155,12 +158,13 @@ class Scored:
     @property
     def source(self) -> Source:
         """The rows that count, with their number as "rows"."""
+        counts = self.counts
         used = pl.col("truth").is_not_null() & (pl.col("rows") > 0)
         if "weight" in self:
             used &= pl.col("weight") > 0
 
         def kept(frame: pl.LazyFrame) -> pl.LazyFrame:
-            return frame.with_columns(rows=self.counts).filter(used)
+            return frame.with_columns(rows=counts).filter(used)
 
         if isinstance(self.rows, Partitions):
             return Source(replace(self.rows, frames=tuple(map(kept, self.rows.frames))))

@@ -4,6 +4,7 @@ import pickle
 import re
 from datetime import date, datetime
 
+import cloudpickle
 import numpy as np
 import polars as pl
 import pytest
@@ -248,6 +249,10 @@ def test_the_users_metric_leads_and_compares():
         options = {"by": "g", "time": "day", "attribute": "y", "slices": "p", "metric": metric}
         report = frame.mleval.regression_report("amount", "guess", **options)
         assert report.frames["segments"]["metric"][0] == metric.name
+    doubled = pl.when(g="b").then(pl.col("guess") * 2).otherwise("guess")
+    assert "weaker" in codes(frame.mleval.regression_report("amount", doubled, by="g", metric=cost))
+    with pytest.raises(ml.MlevalError, match="Use it in `evaluate`"):
+        frame.mleval.regression_report("amount", "guess", metric="roc_auc")
     with pytest.raises(ml.MlevalError, match="also pass a `metric=`"):
         frame.mleval.classification_report("y", "label", beta=2)
     with pytest.raises(ml.MlevalError, match="needs `score=`"):
@@ -276,6 +281,8 @@ def test_periods_are_in_time_order(time, labels):
 def test_a_time_without_an_order_is_refused():
     with pytest.raises(ml.MlevalError, match=r"str\.to_date"):
         scored().mleval.classification_report("y", "label", time="g")
+    with pytest.raises(ml.MlevalError, match="fill_nan"):
+        scored().mleval.classification_report("y", "label", time=pl.col("w") / pl.col("w"))
 
 
 def test_a_period_that_lacks_labels_is_news():
@@ -340,3 +347,34 @@ def test_the_same_rows_in_any_order_give_the_same_bytes_even_after_pickling():
     frames = scored(3000), scored(3000).reverse()
     first, second = (own.mleval.regression_report("amount", "guess", by="g") for own in frames)
     assert first.to_html() == pickle.loads(pickle.dumps(second)).to_html()
+
+
+class Client:
+    """Runs each task here, after the pickling that would send it to a worker."""
+
+    def submit(self, function, item, pure):
+        return pickle.loads(cloudpickle.dumps(function))(item)
+
+    def gather(self, results):
+        return results
+
+    def __reduce__(self):
+        raise TypeError("a client does not travel")
+
+
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_partitions_say_what_they_could_not_check(weight):
+    frame = scored(900).with_columns(day=pl.int_range(900))
+    parts = ml.partitioned(list(frame.iter_slices(400)), client=Client())
+    options = {**EVERYTHING, "by": "g", "attribute": "other_label", "weight": weight}
+    for call, columns, needs_rows in [
+        ("classification_report", ("y", "label", "p"), ["calibration", "segments", "periods"]),
+        ("regression_report", ("amount", "guess"), []),
+    ]:
+        found, local = (getattr(own, call)(*columns, **options) for own in (parts, frame.mleval))
+        skipped = {own["topic"] for own in found.to_dict()["checks"] if own["code"] == "needs_rows"}
+        assert skipped == {"slices", *(needs_rows if weight else [])}
+        for name in {"Segments", "Periods", "Fairness", "Drift", "Calibration"} & set(
+            tables(found)
+        ):
+            assert tables(found)[name].rows == tables(local)[name].rows

@@ -40,7 +40,7 @@ def check_classifier(
     if "score" in scored and first["auc"] is not None:
         parts.append(ranking.curves(scored, summary))
     if is_probability:
-        parts.append(calibration.losses(scored))
+        parts.append(calibration.losses(scored if scored.class_scores else summary or scored))
         parts.append(calibration.check_calibration(summary, first["n"], allowance))
         if summary is not None and "score" in scored:
             parts.append(calibration.net_benefit(summary))

@@ -1,5 +1,6 @@
 """Checks of where and when a model is weaker: in segments, and in periods."""
 
+import math
 from typing import Any
 
 import polars as pl
@@ -15,8 +16,9 @@ _FEWEST_UNLABELLED, _UNUSUAL_SHARE = 20, 0.2
 
 
 def relative_gap(metric: Metric[Any], others: str) -> pl.Expr:
-    """A difference as a share of how far the other rows are from perfect."""
-    return (pl.col("difference") / (pl.col(others) - (metric.ideal or 0))).abs().fill_nan(0)
+    """A difference as a share of how far the other rows are from perfect, or else from 0."""
+    origin = metric.ideal if metric.ideal is not None and math.isfinite(metric.ideal) else 0
+    return (pl.col("difference") / (pl.col(others) - origin)).abs().fill_nan(0)
 
 
 def _gaps(scored: Scored, metric: Metric[Any], by: Any, allowance: Allowance) -> pl.DataFrame:
@@ -109,7 +111,8 @@ def check_periods(
     labelled = gaps.filter(pl.col("n") > 0)
     if len(labelled) >= 6:
         recent = labelled.tail(len(labelled) // 3)
-        is_recent = pl.col("period").is_in(recent["period"].implode()).alias("is_recent")
+        start = pl.lit(recent["period"][0], recent["period"].dtype)
+        is_recent = (pl.col("period") >= start).alias("is_recent")
         trend = _gaps(scored, metric, is_recent, allowance).filter("is_recent").drop("is_recent")
         frames["trend"] = trend = trend.with_columns(label=pl.lit(recent["label"][0]))
         findings += _trend(trend.row(0, named=True), about)

@@ -26,9 +26,8 @@ def unpredicted(scored: Scored, models: Mapping[str, Sequence[str]]) -> pl.DataF
         ).sum()
         for place, roles in enumerate(models.values())
     }
-    parts = scored.gathered(
-        lambda rows: rows.select(scored.counts.filter(labelled).sum(), **lacking)
-    )
+    sums = {"labelled": scored.counts.filter(labelled).sum(), **lacking}
+    parts = scored.gathered(lambda rows: rows.select(**sums))
     total, *counts = parts.sum().row(0)
     found = pl.DataFrame({"model": list(models), "n": counts}).filter(pl.col("n") > 0)
     return found.with_columns(share=pl.col("n") / total).sort("n", descending=True)
@@ -44,30 +43,31 @@ def check_predicted(scored: Scored, roles: Sequence[str]) -> Evidence:
     )
 
 
+def is_summarised(scored: Scored) -> bool:
+    rows = scored.rows
+    is_large = not isinstance(rows, pl.DataFrame) or len(rows) > MOST_ROWS_UNSUMMARISED
+    return is_large and "score" in scored and "weight" not in scored and "cluster" not in scored
+
+
 def summarised(scored: Scored, *, is_probability: bool, by: Sequence[str] = ()) -> Scored | None:
     """Rows in memory that stand for the report's rows, or None if partitions allow none.
 
     Many rows of one score become counted cells. The scores in a cell are within 0.2% of each
-    other in odds, or agree to five digits, and the cell has their mean.
+    other in odds, or agree to five digits, and the cell has the middle of their range.
     """
-    rows = scored.rows
-    can_count = "score" in scored and "weight" not in scored and "cluster" not in scored
-    if isinstance(rows, pl.DataFrame) and (len(rows) <= MOST_ROWS_UNSUMMARISED or not can_count):
-        return scored
-    if not can_count:
-        return None
+    if not is_summarised(scored):
+        return scored if scored.is_local else None
     score = pl.col("score").cast(pl.Float64)
     step = score.round_sig_figs(5)
     if is_probability:
         odds = score.clip(0, 1) / (1 - score.clip(0, 1))
         step = (odds.log() * _STEPS_PER_LOGIT).floor()
     keys = ["truth", *by, step.alias("step")]
-    sums = {"count": pl.len(), "total": score.sum()}
-    if "count" in scored:
-        sums = {"count": scored.counts.sum(), "total": (score * scored.counts).sum()}
-    cells = scored.gathered(lambda part: part.group_by(keys).agg(**sums))
+    count = scored.counts.sum() if "count" in scored else pl.len()
+    cells = scored.gathered(
+        lambda part: part.group_by(keys).agg(count=count, least=score.min(), most=score.max())
+    )
     cells = cells.filter(pl.col("count") > 0).sort("step", "truth", *by)
-    # Threads add in no fixed order. Rounding keeps that out of the result.
-    mean = (pl.sum("total") / pl.sum("count")).over("step").round_sig_figs(10)
-    cells = cells.with_columns(pl.col("count").cast(pl.Int64), score=mean)
+    middle = (pl.min("least") / 2 + pl.max("most") / 2).over("step")
+    cells = cells.with_columns(pl.col("count").cast(pl.Int64), score=middle)
     return replace(scored, rows=cells, names={"count": "count", **scored.names})

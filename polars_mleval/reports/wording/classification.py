@@ -8,7 +8,7 @@ import polars as pl
 from polars_mleval.engine.metric import Metric
 from polars_mleval.render.document import Document, Headline
 from polars_mleval.reports.checks.classification import OF_A_SEGMENT
-from polars_mleval.reports.checks.rows import MOST_ROWS_UNSUMMARISED
+from polars_mleval.reports.checks.rows import is_summarised
 from polars_mleval.reports.estimates import Estimate, interval_methods
 from polars_mleval.reports.findings import Allowance, Evidence
 from polars_mleval.reports.measures import Measures
@@ -93,9 +93,9 @@ def _about(scored: Scored) -> list[str]:
         ]
     if not scored.is_local:
         lines.append("The data are in partitions.")
-    if scored.has_scores and (not scored.is_local or len(scored.rows) > MOST_ROWS_UNSUMMARISED):  # type: ignore[arg-type]
+    if is_summarised(scored):
         lines.append(
-            "Without weights or clusters, so many rows are summarised for the curves, the average "
-            "precision and calibration: nearly equal scores count as their mean."
+            "For the curves, the average precision, the losses and calibration, nearly equal "
+            "scores count as equal."
         )
     return lines
