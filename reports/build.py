@@ -124,9 +124,9 @@ def logistic():
 
 def comparison():
     formulas = {
-        "glucose": "glucose",
+        "glucose only": "glucose",
         "no blood test": "age + mass + pedigree",
-        "all eight": ". - split",
+        "full model": ". - split",
     }
     pima = ml.datasets.pima()
     scores = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
@@ -13,7 +13,7 @@ from polars_mleval.inputs.columns import Column, IntoColumn, IntoColumns
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import IntoScores
 from polars_mleval.inputs.labels import plain_label
-from polars_mleval.inputs.options import Label, Options, check_confidence, check_seed
+from polars_mleval.inputs.options import Label, Options, check_choice, check_confidence, check_seed
 from polars_mleval.inputs.source import Frame, Source
 from polars_mleval.metrics.registry import IntoMetric
 from polars_mleval.queries.auc import auc
@@ -44,6 +44,7 @@ def classification_report(
     reference: Frame | None = None,
     metric: IntoMetric | None = None,
     positive: Label | None = None,
+    average: Literal["auto", "macro"] = "auto",
     threshold: float | None = None,
     weight: IntoColumn | None = None,
     count: IntoColumn | None = None,
@@ -75,6 +76,8 @@ def classification_report(
     metric : str or Metric, optional
         The metric that leads the report, and that segments, periods and slices are compared by.
         By default they are compared by measures that do not move with the mix of classes.
+    average : {"auto", "macro"}, default "auto"
+        "macro" lets all classes count alike, even if there are only two and neither is positive.
     threshold : float, optional
         Predict the positive class where `score >= threshold`. For probabilities the default is
         0.5. Other scores get no predicted classes until it is given.
@@ -97,6 +100,7 @@ def classification_report(
     """
     check_confidence(confidence)
     check_seed(seed)
+    check_choice("average", average, ["auto", "macro"])
     if predicted is None and score is None:
         raise MlevalError("A classification report needs `predicted=`, `score=` or both.")
     if threshold is not None and (predicted is not None or score is None):
@@ -105,10 +109,10 @@ def classification_report(
     chosen = chosen_metric(metric, parameters, "classification")
     shared = {"weight": weight, "count": count, "cluster": cluster}
     extras = Extras(source, shared, time, attribute, slices, reference)
-    columns, class_scores = _columns(source, truth, predicted, score, Options(positive))
+    columns, class_scores = _columns(source, truth, predicted, score, Options(positive, average))
     scored = Scored.of(source, columns | extras.columns(chosen), confidence, seed)
     positive = None if positive is None else plain_label(positive, "positive")
-    scored = replace(scored, positive=positive, class_scores=class_scores)
+    scored = replace(scored, positive=positive, average=average, class_scores=class_scores)
 
     predictions = [role for role in columns if role != "truth"]
     abstentions = check_predicted(scored, predictions)
@@ -147,12 +151,10 @@ def _columns(
 def _as_one_score(scored: Scored) -> Scored:
     """Two classes, or one that is named as positive, need only that class's score."""
     by_class, positive = scored.class_scores, scored.positive
-    if not (len(by_class) == 2 or (by_class and positive is not None)):
+    if not by_class or (positive is None and (len(by_class) > 2 or scored.average == "macro")):
         return scored
     # This raises if the mapping does not fit the truth.
     scored.ask(auc, scored.score, positive=positive)
-    if positive is None and 1 not in by_class:
-        return scored
     role = by_class[1 if positive is None else positive]
     scored = scored.with_columns({"score": scored.names[role]}, score=pl.col(role))
     return replace(scored, class_scores={})

@@ -10,7 +10,7 @@ from polars_mleval.docstrings import with_shared_parameters
 from polars_mleval.engine.metric import Metric
 from polars_mleval.inputs.columns import Column, IntoColumn, IntoColumns
 from polars_mleval.inputs.options import Average, Label, Options
-from polars_mleval.inputs.roles import map_columns
+from polars_mleval.inputs.roles import SCORES, map_columns
 from polars_mleval.inputs.source import Frame, Source
 from polars_mleval.metrics.registry import IntoMetric, metric_named
 from polars_mleval.queries.compare import IntoModels, Missing, compare, named_models
@@ -84,13 +84,16 @@ def comparison_report(
     source, chosen = Source(frame, by, may_read=True), metric_named(metric, **parameters)
     columns, roles = {"truth": source.column(truth, "truth")}, {}
     for name, given in named_models(models).items():
-        chosen.inputs(source, truth, given, Options(positive, average, threshold))
+        inputs = chosen.inputs(source, truth, given, Options(positive, average, threshold))
         roles[name] = _add_roles(source.scores(given, "models"), columns)
     shared = {"weight": weight, "count": count, "cluster": cluster}
     columns |= Extras(source, shared, time).columns(chosen)
     scored = replace(Scored.of(source, columns, confidence, seed), positive=positive)
     predictions = {name: map_columns(own, scored.__getitem__) for name, (own, _) in roles.items()}
     needed = {name: flat for name, (_, flat) in roles.items()}
+    if "score" in inputs and inputs.fields["score"].may_be_null:
+        # In retrieval a null score is an answer: the item was not retrieved.
+        needed = {}
     options: dict[str, Any] = {"positive": positive, "average": average, "threshold": threshold}
     options |= {
         "resamples": resamples,
@@ -115,9 +118,9 @@ def comparison_report(
         segments = segments.with_columns(
             label=pl.Series(key_labels(segments, keys), dtype=pl.String)
         )
-        findings += comparison.segment_findings(segments, ", ".join(source.keys.values()))
+        findings += comparison.segment_findings(segments, scored.joined_names(keys))
         frames["segments"] = scored.under_own_names(segments)
-    if chosen.roles.argument == "score" and not chosen.roles.needs_probabilities:
+    if chosen.roles is SCORES:
         frames |= _curves(common, predictions, estimates)
     evidence = Evidence.joined([Evidence(frames, findings)])
     return Report(describe(title, replace(scored, threshold=threshold), evidence, chosen))

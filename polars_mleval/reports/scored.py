@@ -9,7 +9,7 @@ import polars as pl
 from polars_mleval.engine.metric import Metric
 from polars_mleval.inputs.columns import Column
 from polars_mleval.inputs.errors import MlevalError, shown
-from polars_mleval.inputs.options import Label
+from polars_mleval.inputs.options import Average, Label
 from polars_mleval.inputs.partitions import Partitions
 from polars_mleval.inputs.source import Source
 from polars_mleval.render import numbers
@@ -26,6 +26,7 @@ class Scored:
     confidence: float
     seed: int = 0
     positive: Label | None = None
+    average: Average = "auto"
     # The predicted class is positive where the score is at least this.
     threshold: float | None = None
     # The role of each class's score, where there are several.
@@ -57,6 +58,9 @@ class Scored:
     def roles(self, kind: str) -> list[str]:
         """The numbered roles of one kind, such as "key 0" and "key 1"."""
         return [role for role in self.names if role.startswith(f"{kind} ")]
+
+    def joined_names(self, roles: Sequence[str]) -> str:
+        return numbers.series([self.names[role] for role in roles], len(roles))
 
     def check_groups(self, kind: str, argument: str) -> None:
         if keys := self.roles(kind):
@@ -124,7 +128,12 @@ class Scored:
     def labels(self) -> dict[str, Any]:
         """The arguments that tell `confusion` the predicted classes."""
         role = "predicted" if self.threshold is None else "score"
-        return {"predicted": self[role], "positive": self.positive, "threshold": self.threshold}
+        return {"predicted": self[role], "threshold": self.threshold, **self.scope}
+
+    @property
+    def scope(self) -> dict[str, Any]:
+        """The arguments that say which class is scored, or that all are."""
+        return {"positive": self.positive, "average": self.average}
 
     @property
     def in_time(self) -> dict[str, Any]:
@@ -134,14 +143,14 @@ class Scored:
     def reading(self, metric: Metric[Any]) -> dict[str, Any]:
         """The arguments that tell `evaluate` the predictions that this metric reads."""
         if metric.roles.argument == "score":
-            return {"score": self.score, "positive": self.positive}
+            return {"score": self.score, **self.scope}
         return self.reading_labels
 
     @property
     def reading_labels(self) -> dict[str, Any]:
         if self.threshold is None:
-            return {"predicted": self["predicted"], "positive": self.positive}
-        return {"score": self["score"], "positive": self.positive, "threshold": self.threshold}
+            return {"predicted": self["predicted"], **self.scope}
+        return {"score": self["score"], "threshold": self.threshold, **self.scope}
 
     def ask(self, query: Callable[..., Any], *arguments: Any, **options: Any) -> pl.DataFrame:
         """A query with intervals, on the truth and these arguments."""

@@ -63,3 +63,11 @@ def test_scores_for_several_classes():
 def test_what_cannot_be_tested_is_not_called_unclear():
     report = scored().filter("y").mleval.comparison_report("y", ["p", "q"])
     assert said(report) == "“q” could not be tested against “p”."
+
+
+def test_an_item_that_is_not_retrieved_is_no_abstention():
+    frame = scored().with_columns(q=pl.when(pl.col("g") != "a").then("q"))
+    report = frame.mleval.comparison_report("times", ["p", "q"], metric="ndcg", query="customer")
+    alone = frame.select(ml.ndcg("times", "q", query="customer")).item()
+    assert report.frames["evaluate"]["estimate"][1] == close(alone)
+    assert codes(report) == []

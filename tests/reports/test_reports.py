@@ -137,7 +137,7 @@ def test_the_first_sentences_say_what_is_found_or_confused():
     assert "finds 61.5% of the “pos” rows, and 66.7% of the rows that it flags" in said(pima())
     frame = pl.DataFrame({"y": list("aaaabbc"), "label": list("abbcbbc")})
     findings = said(ml.classification_report(frame, "y", "label"))
-    assert "take “a” for “b”, which happens to 50.0%" in findings
+    assert "take “a” for “b”, as in 50.0%" in findings
     assert "weakest class is “a”: the model finds 25.0%" in findings
 
 
@@ -153,6 +153,17 @@ def test_where_the_classes_come_from():
     several = multiclass()
     by_score = several.mleval.classification_report("y", score=CLASS_SCORES).frames["confusion"]
     assert one(by_score) == close(one(several.mleval.confusion("y", "label")))
+
+
+def test_two_classes_with_neither_positive():
+    frame = scored().with_columns(y=pl.col("y").replace_strict({True: "cat", False: "dog"}))
+    options = {"score": {"cat": "p", "dog": 1 - pl.col("p")}, "by": "g", "attribute": "g"}
+    with pytest.raises(ml.MlevalError, match='average="macro"'):
+        frame.mleval.classification_report("y", **options)
+    report = frame.mleval.classification_report("y", average="macro", **options)
+    assert one(report.frames["auc"])["auc"] == close(
+        metrics.roc_auc_score(frame["y"] == "cat", frame["p"])
+    )
 
 
 def test_every_part_uses_the_same_rows_and_skipped_rows_are_news():

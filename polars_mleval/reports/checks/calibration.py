@@ -22,7 +22,7 @@ _FEWEST_IN_A_BIN = 15
 
 def losses(scored: Scored) -> Evidence:
     metrics = ["log_loss", "brier"]
-    options = {"score": scored.score, "positive": scored.positive, "seed": scored.seed}
+    options = {"score": scored.score, "seed": scored.seed, **scored.scope}
     return Evidence({"evaluate": scored.ask(evaluate, metrics, **options)})
 
 
@@ -45,7 +45,7 @@ def of_likeliest_class(scored: Scored) -> Scored:
         score=highest,
         truth=pl.when(truth.expr.is_not_null()).then(is_right),
     )
-    return replace(binary, class_scores={}, positive=None)
+    return replace(binary, class_scores={}, positive=None, average="auto")
 
 
 def check_calibration(summary: Scored | None, n: int, allowance: Allowance) -> Evidence:

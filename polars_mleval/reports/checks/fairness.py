@@ -24,7 +24,7 @@ def check_fairness(scored: Scored, options: dict[str, Any], allowance: Allowance
         size=pl.col("difference").abs() / larger,
     )
     gaps = gaps.with_columns(is_gap=(pl.col("p_adjusted") < allowance.error).fill_null(False))
-    about = {"by": ", ".join(scored.names[key] for key in keys)}
+    about = {"by": scored.joined_names(keys)}
     return Evidence({"fairness": scored.under_own_names(gaps)}, _findings(gaps, about))
 
 

@@ -65,7 +65,7 @@ def check_segments(
     if others is not None:
         gaps = gaps.join(others, keys, "left", nulls_equal=True, maintain_order="left")
     gaps = gaps.with_columns(label=pl.Series(key_labels(gaps, keys), dtype=pl.String))
-    about = {"metric": metric.name, "by": ", ".join(scored.names[key] for key in keys)}
+    about = {"metric": metric.name, "by": scored.joined_names(keys)}
     return Evidence({"segments": scored.under_own_names(gaps)}, _findings("segments", gaps, about))
 
 

@@ -18,7 +18,8 @@ _FEWEST_ROWS = 20
 
 def check_labels(scored: Scored) -> Evidence:
     overall = scored.ask(confusion, **scored.labels)
-    cells = scored.tabulate(confusion_matrix, **scored.labels)
+    columns = {name: value for name, value in scored.labels.items() if name != "average"}
+    cells = scored.tabulate(confusion_matrix, **columns)
     frames = {"confusion": overall, "confusion_matrix": cells}
     if not cells["n"].sum():
         return Evidence(frames)

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from polars_mleval.inputs.labels import holds
+from polars_mleval.inputs.options import Label
 from polars_mleval.inputs.source import Source
 from polars_mleval.queries.auc import auc
 from polars_mleval.queries.evaluate import evaluate
@@ -20,7 +21,7 @@ MOST_CURVES = 6
 
 
 def check_auc(scored: Scored) -> Evidence:
-    area = scored.ask(auc, scored.score, positive=scored.positive)
+    area = scored.ask(auc, scored.score, **scored.scope)
     row = area.row(0, named=True)
     values = {"metric": "roc_auc", "estimate": row["auc"]}
     values |= {"low": row["auc_low"], "high": row["auc_high"]}
@@ -67,11 +68,15 @@ def _histograms(scored: Scored) -> pl.DataFrame:
     )
 
 
+def _as_text(label: Label) -> str:
+    return str(label).lower() if isinstance(label, bool) else str(label)
+
+
 def class_curves(scored: Scored) -> Evidence:
     """For a score per class: each class's AUC, and the curves of the weakest."""
     each = scored.ask(auc, scored.score, average="per_class")
     each = each.with_columns(place=pl.int_range(pl.len())).sort("auc", "place", nulls_last=True)
-    scores = {str(label): (label, scored[role]) for label, role in scored.class_scores.items()}
+    scores = {_as_text(label): (label, scored[role]) for label, role in scored.class_scores.items()}
     points = [
         scored.tabulate(
             roc, scores[name][1], positive=scores[name][0], thresholds=CURVE_POINTS

@@ -44,8 +44,8 @@ _SENTENCES = {
     "labels_near_chance": "The predicted classes are not clearly better than chance: kappa is "
     "{phrase}, and chance gives 0.",
     "weakest_class": "The weakest class is {first}: the model finds {sensitivity:%} of it.",
-    "commonest_error": "The commonest error is to take {first} for {second}, which happens to "
-    "{share:%} of {first}.",
+    "commonest_error": "The commonest error is to take {first} for {second}, as in {share:%} of "
+    "the {first} rows.",
     "never_found": "The model never finds the {subjects:class|classes} {subjects}.",
     "ranks_well": "The score ranks rows clearly better than chance. Its AUC is {phrase}, where "
     "chance gives 0.5 and a perfect score 1.",
@@ -115,8 +115,8 @@ _SENTENCES = {
     "wins": "By {by}, {model:q} is ahead of {baseline:q} in {ahead:,} of {segments:,} segments "
     "and behind in {behind:,}.{clear_wins}",
     "loses": "Where {by} is {subjects:or}, {model:q} is clearly worse than {baseline:q}.",
-    "never_loses": "By {by}, {model:q} is not clearly worse than {baseline:q} in any of the "
-    "{tested:,} tested.",
+    "never_loses": "By {by}, {model:q} is not clearly worse than {baseline:q} in any "
+    "tested segment.",
     "leads_clearly": "{model:q} is clearly the best of {models} models.",
     "leads_unclearly": "{model:q} has the best mean of {models} models, but {subjects} could "
     "truly be as good.",
@@ -194,7 +194,8 @@ class _Fields:
 
     def tested_groups(self) -> str:
         groups = numbers.counted(self.values["tested"], self.values.get("unit", "segment"))
-        return groups if self.values["tested"] == self.values["groups"] else f"the other {groups}"
+        is_all = self.values["tested"] == self.values["groups"]
+        return f"the {groups}" if is_all else f"the {groups} tested"
 
     def slice(self) -> str:
         return self.finding.subjects[0]
