@@ -1,7 +1,8 @@
 """The intervals of `evaluate` and the tests of `compare` and `confusion`, for every metric that
 reads only a truth and a prediction.
 
-A metric's true value is its value on a million rows. Two models of equal skill make the null.
+A metric's true value is its value on a million rows, or a fifth of that with many classes.
+Two models of equal skill make the null.
 """
 
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from scipy.special import expit, logit, ndtri, softmax
 from polars_mleval.metrics.registry import METRICS
 from simulations.rates import Rate
 
+POPULATION = 1_000_000
 UNEQUAL = tuple(np.geomspace(2, 292, 30).round().astype(int).tolist())
 
 
@@ -158,7 +160,7 @@ def _metrics(design):
 
 def _population_of(design):
     return replace(
-        Design(1_000_000 if design.classes == 2 else 200_000),
+        Design(POPULATION if design.classes == 2 else POPULATION // 5),
         **{own: getattr(design, own) for own in ("prevalence", "separation", "classes")},
         heavy_tails=design.heavy_tails,
     )

@@ -46,6 +46,7 @@ QUERIES = [
     ("regression", "amount", "guess"),
     ("auc", "y", "p"),
     ("roc", "y", "p"),
+    ("decision_curve", "y", "p"),
 ]
 
 
@@ -56,6 +57,28 @@ QUERIES = [
 def test_queries(client, frames, query, truth, other, options):
     found = getattr(ml.partitioned(frames, client=client), query)(truth, other, **options)
     same(found, getattr(pl.concat(frames).mleval, query)(truth, other, **options))
+
+
+@pytest.mark.parametrize(
+    "options", [{"by": "g", "weight": "w"}, {"cluster": "customer", "count": "times"}], ids=str
+)
+def test_intervals_and_tests(client, frames, options):
+    cost = ml.mean_metric("cost", lambda y, flag: (y != flag) * pl.col("amount"))
+    names, columns = ["f1", "brier", "ece", cost], {"predicted": "label", "score": "p"}
+    for call in [
+        lambda on: on.evaluate("y", names, **columns, **options),
+        lambda on: on.compare(
+            "amount", ["guess", "other_guess"], metric=["mae", "r2"], missing="drop", **options
+        ),
+        lambda on: on.fairness("y", pl.col("amount") > 10, predicted="label", **options),
+        lambda on: on.drift(scored(400, 9), ["q", "label"], **options),
+    ]:
+        same(call(ml.partitioned(frames, client=client)), call(pl.concat(frames).mleval))
+
+
+def test_a_metric_that_does_not_merge_is_refused(client, frames):
+    with pytest.raises(ml.MlevalError, match="ks needs all rows in one place"):
+        ml.partitioned(frames, client=client).evaluate("y", ["brier", "ks"], score="p")
 
 
 def test_a_curve_of_a_few_thresholds_is_exact_at_them(client, frames):

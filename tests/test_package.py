@@ -79,6 +79,35 @@ def test_every_function_of_a_frame_is_on_the_namespace():
     assert all(getattr(ml, name).__doc__ for name in functions)
 
 
+def public_callables():
+    for name in ml.__all__:
+        own = getattr(ml, name)
+        if inspect.isfunction(own):
+            yield name, own
+        elif inspect.isclass(own) and name not in ("Metric", "MlevalError", "Partitioned"):
+            for method, function in inspect.getmembers(own, inspect.isfunction):
+                if not method.startswith("_"):
+                    yield f"{name}.{method}", function
+    for name, function in inspect.getmembers(ml.datasets, inspect.isfunction):
+        if function.__module__ == ml.datasets.__name__ and not name.startswith("_"):
+            yield f"datasets.{name}", function
+
+
+@pytest.mark.parametrize(
+    ("name", "function"),
+    public_callables(),
+    ids=lambda name: f"{name:.40}" if isinstance(name, str) else "",
+)
+def test_help_describes_each_parameter_the_result_and_an_example(name, function):
+    text = inspect.getdoc(function) or ""
+    described = re.findall(r"^([*\w, ]+?)(?: : .*)?\n    ", text, re.MULTILINE)
+    names = {own.strip("* ") for entry in described for own in entry.split(",")}
+    assert set(inspect.signature(function).parameters) - {"self"} <= names
+    assert "Returns\n" in text
+    assert ">>> " in text
+    assert "Shared; see" not in text
+
+
 def test_help_shows_the_signature_and_the_docstring():
     shown = pydoc.plain(pydoc.render_doc(pl.DataFrame().mleval.confusion))
     assert re.search(r"confusion\(\s*truth", shown)

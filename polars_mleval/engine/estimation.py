@@ -234,8 +234,7 @@ class _Job:
             return
         selection = [*source.key_exprs(), *self.inputs.exprs()]
 
-        def of_batch(batch: pl.DataFrame) -> Array:
-            rows = Rows.checked(*_in_groups(batch, cells.keys), self.inputs, cells.found)
+        def of_batch(rows: Rows) -> Array:
             models = {family: self._models(rows, family) for family in summing}
             return np.array(
                 [
@@ -248,11 +247,21 @@ class _Job:
                 ]
             )
 
-        def of_frame(frame: pl.LazyFrame) -> Any:
-            with np.errstate(all="ignore"):
-                return sum(map(of_batch, batches(frame.select(selection), _BATCH)))
+        def of_frame(frame: pl.LazyFrame) -> tuple[Any, int]:
+            sums, n = np.zeros(()), 0
+            for batch in batches(frame.select(selection), _BATCH):
+                rows = Rows.checked(*_in_groups(batch, cells.keys), self.inputs, cells.found)
+                with np.errstate(all="ignore"):
+                    sums, n = sums + of_batch(rows), n + rows.n.sum()
+            return sums, n
 
-        totals: Any = sum(source.map(of_frame))
+        each_sums, each_n = zip(*source.map(of_frame), strict=True)
+        if sum(each_n) != cells.n.sum():
+            raise MlevalError(
+                "The frame gave other rows when it was read a second time. If its plan samples or "
+                "its files are being written, `collect()` it or sink it to a file first."
+            )
+        totals: Any = sum(each_sums)
         for (family, metric, _), sums in zip(wanted, totals, strict=True):
             row_sums = samples[self.families.index(family)].row_sums
             row_sums |= {

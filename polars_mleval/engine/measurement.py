@@ -286,6 +286,17 @@ def _measurement(
     )
 
 
+def _reach_of_unseen_rows(estimate: Estimate, spread: Spread) -> Array:
+    """How far apart two models could be that agree on every row seen.
+
+    By the rule of three, they differ on at most 3 / n of the rows. Each of those may span the
+    metric's range, or, where it has none, its own size.
+    """
+    width = estimate.metric.range[1] - estimate.metric.range[0]
+    scale = width if np.isfinite(width) else np.abs(estimate.value)
+    return np.asarray(-np.log(1 - estimate.confidence) / (spread.df + 1) * scale)
+
+
 def _difference(estimates: Sequence[Estimate], pair: Contrast, found: _Found | None) -> Difference:
     assert pair.other is not None
     first, second = estimates[pair.model], estimates[pair.other]
@@ -301,6 +312,10 @@ def _difference(estimates: Sequence[Estimate], pair: Contrast, found: _Found | N
     spread = replace(found.spread, variance=np.where(variance <= noise**2, 0, variance))
     test = PairedTest() if found.is_resampled else metric.paired_test
     p_value, low, high, method = test.test(value, spread, first.confidence)
+    if pair.sign < 0:
+        reach = _reach_of_unseen_rows(first, spread)
+        are_alike = np.isnan(low) & (value == 0) & (spread.variance == 0) & (reach > 0)
+        low, high = np.where(are_alike, [-reach, reach], [low, high])
     widest = metric.range[1] - metric.range[0] if pair.sign < 0 else np.inf
     low, high = np.clip([low, high], -widest, widest)
     name = f"paired {found.words}" if found.is_resampled else np.char.add(method, found.words)

@@ -16,7 +16,7 @@ from polars_mleval.engine.reduction import Reduction
 from polars_mleval.inference.influence import Influence, Spread
 from polars_mleval.inference.intervals import IntervalMethod
 from polars_mleval.inference.paired import PairedTest
-from polars_mleval.inputs.columns import Column, IntoColumn
+from polars_mleval.inputs.columns import Column, IntoColumn, require
 from polars_mleval.inputs.errors import MlevalError, listing
 from polars_mleval.inputs.fields import Field, Inputs
 from polars_mleval.inputs.options import Average, Label, Options
@@ -210,6 +210,7 @@ class Metric(ABC, Generic[S]):
     ) -> Inputs:
         """Its columns in a frame. `shared` are `weight`, `count`, `cluster` and `time`."""
         further = {role: source.column(own, role) for role, own in self.further_columns().items()}
+        require(source.schema, self.roles.others)
         columns = source.column(truth, "truth"), source.scores(prediction, self.roles.argument)
         return self.inputs_of(*columns, options, further).with_fields(source.shared(**shared))
 

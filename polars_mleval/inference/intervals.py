@@ -82,10 +82,10 @@ class Student(IntervalMethod):
         if not self.allows_for_tails:
             return low, high
         # Johnson's (1978) correction for skewness, on the side where it widens the interval.
-        shift = spread.skewness * (2 * critical**2 + 1) / 6
+        shift = spread.skewness * (2 * critical**2 + 1) / 6 * error
         return (
-            np.where(shift < 0, np.minimum(low, estimate + (shift - critical) * error), low),
-            np.where(shift > 0, np.maximum(high, estimate + (shift + critical) * error), high),
+            np.minimum(low, np.maximum(low, estimate - critical * error) + shift),
+            np.maximum(high, np.minimum(high, estimate + critical * error) + shift),
         )
 
     def doubts(self, spread: Spread) -> Doubts:

@@ -42,6 +42,8 @@ class Roles(ABC):
     # Whether `threshold=` can make the prediction from a score.
     takes_threshold = False
     needs_probabilities = False
+    # Further columns that it reads by name.
+    others: tuple[str, ...] = ()
 
     def inputs(self, truth: Column, prediction: Prediction, options: Options) -> Inputs:
         if options.positive is not None:

@@ -28,6 +28,10 @@ def influences(metric, y, prediction, step=1e-6):
     return np.subtract(*moved) / 2 / step
 
 
+def by_class(each, y):
+    return sum((each[side] ** 2).sum() * side.sum() / (side.sum() - 1) for side in (y, ~y))
+
+
 def wilson(share, variance, step, prior, df):
     """statsmodels' interval for as many trials as give this variance, at Student's level."""
     trials = (share * (1 - share) + prior * step) / (variance + prior * step**2)
@@ -71,8 +75,7 @@ def test_a_perfect_auc_has_an_interval():
 def test_average_precision_has_a_score_interval_on_its_numerical_derivatives():
     frame = scored(60, decimals=1)
     y, p = frame["y"].to_numpy(), frame["p"].to_numpy()
-    each = influences(metrics.average_precision_score, y, p)
-    variance = sum((each[side] ** 2).sum() * side.sum() / (side.sum() - 1) for side in (y, ~y))
+    variance = by_class(influences(metrics.average_precision_score, y, p), y)
     expected = wilson(
         metrics.average_precision_score(y, p), variance, 1 / y.sum(), 0.5, y.sum() - 1
     )
@@ -84,9 +87,9 @@ def test_average_precision_has_a_score_interval_on_its_numerical_derivatives():
 def test_balanced_accuracy_has_a_score_interval_on_its_numerical_derivatives():
     frame = scored(60)
     y, label = frame["y"].to_numpy(), frame["label"].to_numpy()
-    variance = (influences(metrics.balanced_accuracy_score, y, label) ** 2).sum() * 60 / 59
+    variance = by_class(influences(metrics.balanced_accuracy_score, y, label), y)
     value = metrics.balanced_accuracy_score(y, label)
-    expected = wilson(value, variance, 0.5 / y.sum(), 0.5, 59)
+    expected = wilson(value, variance, 0.5 / y.sum(), 0.5, y.sum() - 1)
     found = frame.mleval.evaluate("y", "balanced_accuracy", predicted="label")
     assert bounds(found) == close(expected, 1e-6)
 

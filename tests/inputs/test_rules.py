@@ -15,7 +15,7 @@ QUERIES = {
         ["y", "p"],
         lambda f, c, **o: f.mleval.confusion(c("y"), c("p"), threshold=0.5, **o),
     ),
-    "matrix": (
+    "confusion_matrix": (
         ["y", "label"],
         lambda f, c, **o: f.mleval.confusion_matrix(c("y"), c("label"), **o),
     ),
@@ -26,6 +26,15 @@ QUERIES = {
     "regression": (
         ["amount", "guess"],
         lambda f, c, **o: f.mleval.regression(c("amount"), c("guess"), n_predictors=1, **o),
+    ),
+    "gains": (["y", "p"], lambda f, c, **o: f.mleval.gains(c("y"), c("p"), **o)),
+    "decision_curve": (
+        ["y", "p"],
+        lambda f, c, **o: f.mleval.decision_curve(c("y"), c("p"), thresholds=[0.25, 0.5], **o),
+    ),
+    "evaluate_means": (
+        ["amount", "guess"],
+        lambda f, c, **o: f.mleval.evaluate(c("amount"), ["wape", "r2"], predicted=c("guess"), **o),
     ),
     "evaluate": (
         ["y", "label", "p"],
@@ -61,7 +70,7 @@ SUMMARIES = {
     "comparison_report": (
         ["y", "p", "q"],
         lambda f, c, **o: f.mleval.comparison_report(
-            c("y"), {"a": c("p"), "b": c("q")}, resamples=50, **o
+            c("y"), {"a": c("p"), "b": c("q")}, missing="drop", **o
         ).frames["compare"],
     ),
 }
@@ -69,7 +78,7 @@ LEARNING = {
     "fit": (
         ["y", "p"],
         lambda f, c, **o: (
-            f.mleval.fit(f"`{c('y')}` ~ `{c('p')}`", "lda", **o)
+            f.mleval.fit(f"`{c('y')}` ~ `{c('p')}`", "lda", missing="drop", **o)
             .predict(pl.DataFrame({c("p"): [0.3]}))
             .select("score")
         ),
@@ -77,7 +86,36 @@ LEARNING = {
     "cross_validate": (
         ["y", "p"],
         lambda f, c, **o: (
-            f.mleval.cross_validate(f"`{c('y')}` ~ `{c('p')}`", "lda", k=3, **o).summary
+            f.mleval.cross_validate(
+                f"`{c('y')}` ~ `{c('p')}`", "lda", k=3, missing="drop", **o
+            ).summary
+        ),
+    ),
+}
+# In these, a null in the last column is a level of its own, or a model's missing answer.
+SEARCHES = {
+    "fairness": (
+        ["y", "p", "other_label"],
+        lambda f, c, **o: f.mleval.fairness(
+            c("y"), c("other_label"), score=c("p"), threshold=0.5, **o
+        ).rename({c("other_label"): "level"}),
+    ),
+    "weak_slices": (
+        ["amount", "guess", "q"],
+        lambda f, c, **o: f.mleval.weak_slices(
+            c("amount"), [c("q")], predicted=c("guess"), metric="mse", confidence=0.01, **o
+        ).drop("slice"),
+    ),
+    "drift": (
+        ["p"],
+        lambda f, c, **o: f.mleval.drift(
+            scored(200, 1).select("w", "times", **{c("p"): "q"}), [c("p")], **o
+        ).drop("column"),
+    ),
+    "leaderboard": (
+        ["amount", "label", "other_label"],
+        lambda f, c, **o: f.mleval.leaderboard(
+            c("amount"), model=c("label"), item=c("other_label"), missing="drop", **o
         ),
     ),
 }
@@ -104,6 +142,11 @@ def with_value(frame, column, value, rows=1):
     return frame.with_columns(changed.alias(column))
 
 
+def test_every_call_is_on_the_list():
+    splits = {"kfold", "holdout", "leaks", "fold_indices"}
+    assert set(dir(FRAME.mleval)) - splits <= set(CALLS | SEARCHES)
+
+
 @over(CALLS)
 def test_a_null_leaves_its_row_out(columns, call):
     expected = call(FRAME[7:], str)
@@ -123,14 +166,14 @@ def test_a_null_weight_leaves_its_row_out(columns, call, option):
     assert "n_missing" not in found or set(found["n_missing"]) == {7}
 
 
-@over(CALLS)
+@over(CALLS | SEARCHES)
 def test_nan_is_refused(columns, call):
     for column in columns:
         frame = with_value(FRAME.cast({column: pl.Float64}), column, math.nan)
         refused(rf"'{column}' holds NaN.*fill_nan\(None\)", call, frame)
 
 
-@over(SCORING)
+@over(SCORING | SEARCHES)
 @pytest.mark.parametrize(
     ("option", "bad"),
     [("weight", -2.0), ("weight", math.inf), ("weight", math.nan), ("count", 0.5), ("count", -1)],
@@ -166,7 +209,7 @@ def test_whole_weights_give_the_estimates_of_counts(columns, call):
 @over(QUERIES)
 def test_equal_weights_change_nothing(columns, call):
     weighted = call(FRAME.with_columns(w=2.5), str, weight="w")
-    sums = ["tp", "fp", "fn", "tn", "n", "aic", "bic", "rse", "cost"]
+    sums = ["tp", "fp", "fn", "tn", "n", "aic", "bic", "rse", "cost", "positives"]
     same(weighted.drop(sums, strict=False), call(FRAME, str).drop(sums, strict=False))
 
 
@@ -176,7 +219,7 @@ def test_the_positive_class_is_never_guessed(columns, call):
         {True: "fraud", False: "ok"}, return_dtype=pl.String
     )
     frame = FRAME.with_columns(words)
-    if call is not QUERIES["matrix"][1]:
+    if call is not QUERIES["confusion_matrix"][1]:
         refused("positive.*'fraud', 'ok'", call, frame)
     refused("'froud' is not among.*Did you mean 'fraud'", call, frame, positive="froud")
     refused("cannot occur", call, frame, positive=1)
@@ -202,7 +245,7 @@ def test_numbers_as_text_are_refused(columns, call):
     refused(f"'{columns[-1]}' holds text.*decimal_comma", call, frame)
 
 
-@over(CALLS)
+@over(CALLS | SEARCHES)
 @pytest.mark.parametrize(
     "names",
     [
@@ -220,21 +263,21 @@ def test_any_column_name_works(columns, call, names):
     same(call(frame, mapping.get), call(FRAME, str))
 
 
-@over(SCORING)
+@over(SCORING | SEARCHES)
 @pytest.mark.parametrize("key", ["*", "^x$", "key 0", "count", "group", "table", "hits", "label_"])
 def test_any_key_name_works(columns, call, key):
     found = call(FRAME.rename({"g": key}), str, by=key)
     same(found.rename({key: "g"}, strict=False), call(FRAME, str, by="g"))
 
 
-@over(CALLS)
+@over(CALLS | SEARCHES)
 def test_a_misspelt_column_gets_a_suggestion(columns, call):
     frame = FRAME.rename({columns[0]: "outcome"}).lazy()
     with pytest.raises(ml.MlevalError, match=r"no column 'outcom'\. Did you mean 'outcome'"):
         call(frame, lambda name: "outcom" if name == columns[0] else name)
 
 
-@over(QUERIES)
+@over(QUERIES | SEARCHES)
 @pytest.mark.parametrize("by", [None, "g"])
 def test_lazy_queries_read_nothing_until_collected_and_then_only_their_columns(
     columns, call, by, tmp_path
@@ -249,7 +292,7 @@ def test_lazy_queries_read_nothing_until_collected_and_then_only_their_columns(
     assert query.collect().schema == schema
 
 
-@over(QUERIES)
+@over(QUERIES | SEARCHES)
 def test_later_steps_do_not_change_the_result(columns, call):
     whole, query = call(FRAME, str, by="g"), call(FRAME.lazy(), str, by="g")
     same(query.filter(g="b"), whole.filter(g="b"))
@@ -293,14 +336,14 @@ def test_an_empty_frame(columns, call, words):
     assert "note" not in found or found["note"].str.contains("no rows").all()
 
 
-@over(QUERIES)
+@over(QUERIES | SEARCHES)
 def test_a_key_that_collides_with_the_result_is_refused(columns, call):
     name = call(FRAME, str).columns[0]
     with pytest.raises(ml.MlevalError, match=f"key '{name}' has the name of a column"):
         call(FRAME.rename({"g": name}).lazy(), str, by=name)
 
 
-@over(CALLS)
+@over(CALLS | SEARCHES)
 def test_chunks_and_narrow_types_do_not_matter(columns, call):
     narrow = FRAME.cast({pl.Float64: pl.Float32})
     chunked = pl.concat(narrow.iter_slices(7), rechunk=False)
@@ -343,6 +386,10 @@ def test_an_id_column_is_refused():
         lambda: frame.mleval.fit("id ~ p", "lda"),
         lambda: frame.mleval.cross_validate("y ~ id", "tree"),
         lambda: frame.mleval.kfold(stratify="id"),
+        lambda: frame.mleval.fairness("y", "id", predicted="label"),
+        lambda: frame.mleval.weak_slices("y", ["id"], predicted="label"),
+        lambda: frame.mleval.drift(frame, ["id"]),
+        lambda: frame.mleval.leaderboard("amount", model="id", item="g"),
     ]:
         with pytest.raises(ml.MlevalError, match="an ID"):
             call()

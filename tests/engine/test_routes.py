@@ -1,0 +1,105 @@
+"""Rows in memory, cells and bits give one answer."""
+
+import polars as pl
+import pytest
+
+import polars_mleval as ml
+from polars_mleval.engine import estimation
+from polars_mleval.metrics.registry import METRICS
+from tests.support import CLASS_SCORES, multiclass, same, scored
+
+FRAME = scored(400).with_columns(
+    day=pl.int_range(pl.len()) // 3, q=pl.when(pl.col("customer") > 3).then("q")
+)
+MERGING = [
+    metric
+    for metric in METRICS.values()
+    if metric.reduction.merges and not metric.columns and metric.roles.argument != "interval"
+]
+DESIGNS = [
+    {},
+    {"by": "g"},
+    {"weight": "w", "count": "times"},
+    {"cluster": "customer", "weight": "w", "by": "g"},
+    {"time": "day", "cluster": "customer"},
+]
+
+
+def both_ways(monkeypatch, query):
+    """The query's result with its rows kept, and streamed in small batches."""
+    kept = query().lazy().collect()
+    for limit in ("MOST_ROWS_KEPT", "_WORTH_COUNTING"):
+        monkeypatch.setattr(estimation, limit, 10)
+    monkeypatch.setattr(estimation, "_BATCH", 150)
+    return kept, query().lazy().collect()
+
+
+@pytest.mark.parametrize("options", DESIGNS, ids=str)
+def test_metrics_of_numbers(monkeypatch, options):
+    chosen = [metric for metric in MERGING if metric.roles.task == "regression"]
+    on = FRAME.lazy().mleval
+    same(
+        *both_ways(monkeypatch, lambda: on.evaluate("amount", chosen, predicted="guess", **options))
+    )
+
+
+@pytest.mark.parametrize("options", DESIGNS, ids=str)
+def test_metrics_of_two_classes(monkeypatch, options):
+    chosen = [
+        metric
+        for metric in MERGING
+        if metric.roles.task == "classification" and metric.name != "top_k_accuracy"
+    ]
+
+    def query():
+        models, drop = ["p", "q"], {"missing": "drop", "threshold": 0.5}
+        found = FRAME.mleval.evaluate("y", chosen, predicted="label", score="q", **options)
+        tested = FRAME.mleval.compare("y", models, metric=chosen, **drop, **options)
+        return pl.concat([found, tested], how="diagonal")
+
+    same(*both_ways(monkeypatch, query))
+
+
+def test_several_classes(monkeypatch):
+    frame, names = multiclass().sort("y"), ["f1", "log_loss", "brier", "ece"]
+    columns = {"predicted": "label", "score": CLASS_SCORES, "weight": "w"}
+    same(*both_ways(monkeypatch, lambda: frame.mleval.evaluate("y", names, **columns)))
+
+
+@pytest.mark.parametrize("dtype", [pl.Boolean, pl.Int8, pl.Float32, pl.Enum(["1", "0"])], ids=str)
+@pytest.mark.parametrize("third_class", [False, True])
+def test_labels_as_bits(monkeypatch, dtype, third_class):
+    labels = pl.col("y", "label").cast(pl.Int8)
+    if third_class and dtype.is_numeric():
+        labels = labels * (1 + (pl.col("g") == "a"))
+    frame = FRAME.with_columns(
+        pl.when(pl.col("customer") > 3)
+        .then((labels.cast(pl.String) if dtype == pl.Enum else labels).cast(dtype))
+        .name.keep()
+    )
+    options = {"count": "times", "positive": "1" if dtype == pl.Enum else None}
+    same(*both_ways(monkeypatch, lambda: frame.mleval.confusion("y", "label", **options)))
+
+
+def test_streamed_rows_are_checked(monkeypatch):
+    monkeypatch.setattr(estimation, "MOST_ROWS_KEPT", 10)
+    frame = FRAME.lazy().with_columns(high=pl.col("p") + (pl.col("day") == 100))
+    with pytest.raises(ml.MlevalError, match="'high' holds"):
+        frame.mleval.evaluate("y", "brier", score="high").collect()
+    with pytest.raises(ml.MlevalError, match="'q' has no prediction"):
+        frame.mleval.compare("y", ["p", "q"], metric="brier").collect()
+
+
+def test_a_plan_that_changes_between_its_two_reads_is_refused(monkeypatch):
+    monkeypatch.setattr(estimation, "MOST_ROWS_KEPT", 10)
+    sizes = iter(range(400, 0, -1))
+    shrinking = pl.defer(lambda: FRAME.head(next(sizes)), schema=FRAME.schema)
+    with pytest.raises(ml.MlevalError, match="other rows when it was read a second time"):
+        shrinking.mleval.evaluate("y", "brier", score="p").collect()
+
+
+def test_many_streamed_queries_at_once(monkeypatch):
+    monkeypatch.setattr(estimation, "MOST_ROWS_KEPT", 10)
+    queries = [FRAME.lazy().mleval.evaluate("y", "brier", score="p") for _ in range(12)]
+    for found in pl.collect_all(queries):
+        same(found, FRAME.mleval.evaluate("y", "brier", score="p"))
