@@ -89,7 +89,8 @@ class Gap:
 
     def _shares(self, scale: Scale) -> tuple[Share, Share, Array]:
         left, right = self.left.share(scale), self.right.share(scale)
-        return left, right, self.correlation * np.sqrt(np.multiply(left.variance, right.variance))
+        assert left.variance is not None
+        return left, right, self.correlation * np.sqrt(left.variance * right.variance)
 
     @cached_property
     def _bounded(self) -> tuple[Side, Side, Array | float]:
@@ -97,8 +98,8 @@ class Gap:
         if self.scale is None:
             return self.left, self.right, self.correlation
         # Two exact intervals would combine to one that is much too wide.
-        *shares, covariance = self._shares(self.scale)
-        trials, sides = effective_trials(*shares, covariance), []
+        compared = self._shares(self.scale)
+        shares, trials, sides = compared[:2], effective_trials(*compared), []
         for side, share, size in zip((self.left, self.right), shares, trials, strict=True):
             low, high = _wilson(share, size, self.confidence)
             sides.append(replace(side, low=self.scale.back(low), high=self.scale.back(high)))

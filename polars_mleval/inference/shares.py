@@ -50,7 +50,7 @@ def table_z(rate: Array, trials: Array, other_rate: Array, other_trials: Array) 
 
 def effective_trials(left: Share, right: Share, covariance: Array | float = 0) -> list[Array]:
     """How many independent rows each side is worth when the two are compared."""
-    if left.clusters is None:
+    if left.variance is None or right.variance is None:
         return [left.trials, right.trials]
     # A side with few events cannot show how alike its clusters' rows are, so both sides tell.
     excess, pairs = map(np.add, _likeness(left), _likeness(right))
@@ -61,7 +61,7 @@ def effective_trials(left: Share, right: Share, covariance: Array | float = 0) -
         own = np.where(_varies(side), side.rate * (1 - side.rate) / side.variance, np.inf)
         sizes.append(np.minimum(side.trials / inflation, own))
     # What clusters add to both sides alike does not reach their difference.
-    apart = np.add(left.variance, right.variance)
+    apart = left.variance + right.variance
     kept = np.where(apart > 0, np.maximum(1 - 2 * covariance / apart, 0), 1)
     return [np.minimum(sizes[0] / kept, left.trials), np.minimum(sizes[1] / kept, right.trials)]
 

@@ -85,7 +85,7 @@ class Distribution:
     def size(self) -> int:
         if self.running is None or not len(self.values):
             return len(self.values)
-        return round(self.running[-1])
+        return round(float(self.running[-1]))
 
     def around_quantiles(self, bins: int) -> tuple[Array, Array, Array]:
         """The values on either side of each quantile, and how far it lies between them."""

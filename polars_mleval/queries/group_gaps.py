@@ -7,7 +7,7 @@ import polars as pl
 
 from polars_mleval.engine.estimation import Request, estimate
 from polars_mleval.engine.gaps import from_the_others, untested
-from polars_mleval.engine.measurement import Measurement
+from polars_mleval.engine.measurement import Estimate, Measurement
 from polars_mleval.engine.notes import Note, note_column
 from polars_mleval.inference.distributions import adjusted
 from polars_mleval.inference.resampling import Plan
@@ -15,6 +15,7 @@ from polars_mleval.inputs.columns import IntoColumn, IntoColumns
 from polars_mleval.inputs.fields import IntoScores
 from polars_mleval.inputs.options import Average, Label, Options
 from polars_mleval.inputs.source import FrameT, Result, Source
+from polars_mleval.kernels.segments import Array
 from polars_mleval.metrics.registry import IntoMetric, metric_named
 from polars_mleval.queries.evaluate import prediction_for
 from polars_mleval.queries.results import floats
@@ -59,7 +60,7 @@ def group_gaps(
     )
 
     def present(measurements: Sequence[Measurement]) -> Result:
-        own = measurements[0].estimates[0]
+        own: Estimate = measurements[0].estimates[0]
         gap = from_the_others(own, confidence)
         p_adjusted = adjusted(gap.p_value)
         lead = chosen.goodness(own.value) - chosen.goodness(gap.right.value)
@@ -67,7 +68,7 @@ def group_gaps(
         verdict = np.select([is_clear & (lead < 0), is_clear & (lead > 0)], [1, 2])
         is_alone = ~np.isnan(own.value) & np.isnan(gap.right.value)
         alone = Note("no_test", is_alone, chosen.name, "no other group has a value")
-        columns = {
+        columns: dict[str, Array | pl.Series] = {
             "n": own.rows.n,
             "estimate": own.value,
             **dict(zip(("low", "high"), own.interval, strict=True)),

@@ -37,7 +37,7 @@ class Slice:
     rank: float
 
     def rows(self) -> Array:
-        return np.logical_and.reduce([conditions.rows(at) for _, conditions, at in self.parts])
+        return np.asarray(np.all([own.rows(at) for _, own, at in self.parts], axis=0))
 
     def text(self) -> str:
         return " AND ".join(conditions.text(at) for _, conditions, at in self.parts)
@@ -71,11 +71,11 @@ class Losses:
             mass, squares = (counted * (1.0 if own is None else own) for own in (mass, squares))
         # Sums that are known to be equal share one array, which is then added up once.
         total = loss if mass is None else mass * loss
-        powers = [squares, squares * loss] if is_weighted else [mass, total]
+        powers = [squares * loss if squares is not None and is_weighted else total]
         for _ in range(2):
             powers.append(powers[-1] if self.is_binary else powers[-1] * loss)
         # The count, the mass, the loss, and the squared weight times the loss's powers 0 to 3.
-        self.terms = [count, mass, total, *powers]
+        self.terms = [count, mass, total, squares if is_weighted else mass, *powers]
 
     def tallied(self, slots: Array, size: int, rows: Array | slice) -> Array:
         """For each term, its sum in each slot, where `slots` are those of these rows."""
