@@ -1,4 +1,4 @@
-"""From a frame to batches of a model's rows, as arrays sorted by group."""
+"""From a frame to batches of a model's rows, as arrays."""
 
 import operator
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from polars_mleval.formula.groups import Groups
 from polars_mleval.inputs.columns import batches
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import Inputs
-from polars_mleval.kernels.segments import Array, Segments, grouping, tally
+from polars_mleval.kernels.segments import Array, Segments, tally
 
 _VALUES_A_BATCH = 1 << 22
 _NUMERIC_ROLES = ("y", "weight", "count", "trials", "offset", "mass")
@@ -21,7 +21,7 @@ _NUMERIC_ROLES = ("y", "weight", "count", "trials", "offset", "mass")
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Complete rows of positive mass, sorted by group."""
+    """Complete rows of positive mass, group by group. The groups are in no order."""
 
     frame: pl.DataFrame
     values: list[Array]
@@ -96,28 +96,37 @@ class Reader:
     def batch(self, rows: pl.DataFrame) -> Batch:
         inputs, n_missing = self.inputs.selected(), np.zeros(len(self.groups))
         inputs.verify(rows)
-        if self.groups.exprs:
-            rows = rows.drop(self.groups.names).with_columns(group=self.groups.of(rows))
-            if rows["group"].has_nulls():
-                raise MlevalError("The frame gives other rows each time it is read. Collect it.")
-        if any(column.has_nulls() for column in rows):
+        keys = self.groups.names
+        if holed := [
+            column.name for column in rows if column.has_nulls() and column.name not in keys
+        ]:
             # The fit finds a NaN among the rows that it keeps by its effect, at no cost.
             self.design.verify(rows)
-            complete = rows.select(pl.all_horizontal(pl.all().is_not_null())).to_series()
+            complete = rows.select(pl.all_horizontal(pl.col(holed).is_not_null())).to_series()
             lost, rows = rows.filter(~complete), rows.filter(complete)
             counts = (
                 lost["count"].fill_null(1).to_numpy() if "count" in lost else np.ones(len(lost))
             )
-            group = lost["group"].to_numpy() if "group" in lost else np.zeros(len(lost), int)
-            n_missing = tally(group, counts, len(self.groups))
+            n_missing = tally(self._group_of(lost), counts, len(self.groups))
         if (mass := mass_of(inputs)) is not None:
-            rows = rows.with_columns(mass=mass).filter(pl.col("mass") > 0)
-        ids, groups = np.zeros(1, np.int64), Segments.of_sizes([len(rows)])
-        if self.groups.exprs:
-            order, groups = grouping(rows["group"].to_numpy(), len(self.groups))
-            ids = np.flatnonzero(groups.sizes)
-            rows, groups = rows[order], Segments.of_sizes(groups.sizes[ids])
+            rows = rows.with_columns(mass=mass)
+            if not rows["mass"].to_numpy().all():
+                rows = rows.filter(pl.col("mass") > 0)
+        if not keys:
+            ids, groups = np.zeros(1, np.int64), Segments.of_sizes([len(rows)])
+            return Batch(rows, self.design.encode(rows), ids, groups, n_missing)
+        lists = rows.lazy().group_by(keys).agg(pl.all()).collect(engine="in-memory")
+        ids, groups = self._group_of(lists), Segments.of_sizes(lists["y"].list.len().to_numpy())
+        rows = pl.DataFrame([column.explode(empty_as_null=False) for column in lists.drop(keys)])
+        if any(predictor.is_sum_coded for predictor in self.design.predictors):
+            rows = rows.with_columns(group=np.repeat(ids, groups.sizes))
         return Batch(rows, self.design.encode(rows), ids, groups, n_missing)
+
+    def _group_of(self, rows: pl.DataFrame) -> Array:
+        found = self.groups.of(rows)
+        if found.has_nulls():
+            raise MlevalError("The frame gives other rows each time it is read. Collect it.")
+        return found.to_numpy().astype(np.int64)
 
 
 def mass_of(inputs: Inputs) -> pl.Expr | None:

@@ -16,6 +16,7 @@ from polars_mleval.formula.values import verify_finite
 from polars_mleval.formula.variables import quoted
 from polars_mleval.inputs.errors import MlevalError, shown
 from polars_mleval.kernels.segments import Array
+from polars_mleval.kernels.threads import for_blocks
 
 INTERCEPT = "(Intercept)"
 
@@ -166,12 +167,16 @@ class Design:
         self, values: Sequence[Array], coefficients: Array, group: Array, size: int
     ) -> Array:
         """Each row's linear predictor, by its group's row of coefficients."""
-        own = group if len(coefficients) > 1 else 0
-        total = np.zeros(size)
-        if self.intercept:
-            total += coefficients[own, 0]
-        for index, coded in enumerate(self.columns, self.intercept):
-            total += coefficients[own, index] * self.column(values, coded, slice(None))
+        total, group = np.zeros(size), np.broadcast_to(group if len(coefficients) > 1 else 0, size)
+
+        def add(rows: slice) -> None:
+            own = group[rows] if len(coefficients) > 1 else 0
+            if self.intercept:
+                total[rows] += coefficients[own, 0]
+            for index, coded in enumerate(self.columns, self.intercept):
+                total[rows] += coefficients[own, index] * self.column(values, coded, rows)
+
+        for_blocks(add, size)
         return total
 
     def displaced(self, present: Mapping[int, Array], groups: int) -> Array:

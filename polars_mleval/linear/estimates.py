@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 
 from polars_mleval.formula.variables import quoted
-from polars_mleval.inference.distributions import wald
+from polars_mleval.inference.distributions import critical_value
 from polars_mleval.inputs.columns import check_free
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.source import notes
 from polars_mleval.kernels.segments import Array
-from polars_mleval.linear.covariance import Covariance
+from polars_mleval.linear.covariance import Covariance, Test
 from polars_mleval.linear.fitted import Fitted
 
 Columns: TypeAlias = dict[str, Array | pl.Series]
@@ -52,9 +52,13 @@ def notes_of(fitted: Fitted, shape: tuple[int, ...], reasons: Reasons) -> pl.Ser
     """For each group and row, the reasons that apply. A group without a fit has only that one."""
     exists = np.broadcast_to(fitted.exists[:, None], shape)
     applying = [(~exists, "not fitted"), *((exists & applies, why) for applies, why in reasons)]
-    return notes(
-        exists.size, [(applies.ravel(), why) for applies, why in applying if applies.any()]
-    )
+    return noted(exists.size, applying)
+
+
+def noted(size: int, reasons: Reasons) -> pl.Series:
+    """`notes`, without its cost where no reason applies."""
+    found = [(applies.ravel(), why) for applies, why in reasons if applies.any()]
+    return notes(size, found) if found else pl.Series(dtype=pl.String).clear(size)
 
 
 def estimate_table(
@@ -71,19 +75,21 @@ def estimate_table(
     known = fitted.exists[:, None] & ~np.isnan(estimates)
     estimates = np.where(known, estimates, np.nan)
     std_error, df = np.where(known, covariance.errors(directions), np.nan)
-    test = wald(estimates, std_error, confidence, df)
+    statistic, reach = estimates / std_error, std_error * critical_value(confidence, df)
+    low, high = estimates - reach, estimates + reach
+    test = Test.of(statistic.ravel() ** 2, np.ones(statistic.size), df.ravel())
     columns: Columns = {
         "term": tiled(names, len(known)),
         "estimate": estimates,
         "std_error": std_error,
-        "statistic": test.statistic,
+        "statistic": statistic,
         "df_error": df,
         "p_value": test.p_value,
-        "low": test.low,
-        "high": test.high,
+        "low": low,
+        "high": high,
     }
     if ratio is not None:
-        bounds = {"": estimates, "_low": test.low, "_high": test.high}
+        bounds = {"": estimates, "_low": low, "_high": high}
         columns |= {ratio + suffix: np.exp(values) for suffix, values in bounds.items()}
     unsure = known & np.isnan(std_error) & np.isfinite(covariance.middle[:, :1, 0])
     columns["note"] = notes_of(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain, starmap
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -141,16 +142,24 @@ class _Reducer:
         np.subtract(y, shift[:, -1:], out=values[:, -1])
         return values, mass
 
-    def _centred(self, places: Array, rows: Array, is_own: Array | float) -> Array:
-        """Set the groups' shifts to the means of these rows, and give them shifted and weighted."""
-        values, mass = self._values(places, rows, rows.shape[1])
-        weights = np.ones(rows.shape) * is_own * (1 if mass is None else mass)
+    def _weighted(self, places: Array, rows: Array | slice, height: int) -> Array:
+        values, mass = self._values(places, rows, height)
+        if mass is not None:
+            values *= np.sqrt(mass)[:, None]
+        return values
+
+    def _centred(self, places: Array, rows: Array | slice, is_own: Array) -> Array:
+        """Set the groups' shifts to the means of their own rows, and give those as `_weighted`."""
+        self.factors.shift[self.batch.ids[places]] = 0
+        values, mass = self._values(places, rows, is_own.shape[1])
+        weights = is_own.astype(float) if mass is None else is_own * mass
         total = weights.sum(axis=1, keepdims=True)
         shift = (values @ weights[..., None])[..., 0] / np.where(total > 0, total, 1)
         shift[:, 0] = 0
         self.factors.shift[self.batch.ids[places]] = shift
         values -= shift[..., None]
-        values *= np.sqrt(weights)[:, None]
+        if mass is not None or not is_own.all():
+            values *= np.sqrt(weights)[:, None]
         return values
 
     def reduce_short(self, places: Array) -> None:
@@ -160,42 +169,43 @@ class _Reducer:
         def reduce(chosen: Array) -> None:
             own, steps = sizes[chosen, None], np.arange(sizes[chosen].max())
             rows = starts[chosen, None] + np.minimum(steps, own - 1)
-            values = self._centred(chosen, rows, steps < own)
-            self.factors.r[self.batch.ids[chosen]] = triangular(values.transpose(0, 2, 1))
+            self.factors.r[self.batch.ids[chosen]] = triangular(
+                self._centred(chosen, rows, steps < own).mT
+            )
 
         list(threaded(reduce, alike_heights(places, sizes[places], self.width)))
 
     def reduce_tall(self, places: Array) -> None:
+        """By cross-products where that is safe. A sample gives a very tall group its shift."""
         starts, sizes = self.batch.groups.starts[places], self.batch.groups.sizes[places]
-        for some in blocks(
-            len(places), max(_VALUES_A_BLOCK // (self.width * _ROWS_FOR_A_SHIFT), 1)
-        ):
-            spaced = sizes[some, None] * np.arange(_ROWS_FOR_A_SHIFT) // _ROWS_FOR_A_SHIFT
-            self._centred(places[some], starts[some, None] + spaced, 1)
         height = max(_VALUES_A_BLOCK // self.width, 4 * self.width)
+        for index in np.flatnonzero(sizes > height).tolist():
+            spaced = sizes[index] * np.arange(_ROWS_FOR_A_SHIFT)[None] // _ROWS_FOR_A_SHIFT
+            self._centred(places[[index]], starts[index] + spaced, np.ones(spaced.shape, bool))
         pieces = [
             (index, slice(start + block.start, start + block.stop))
             for index, (start, size) in enumerate(zip(starts.tolist(), sizes.tolist(), strict=True))
             for block in blocks(size, height)
         ]
 
-        def weighted(piece: tuple[int, slice]) -> Array:
-            index, rows = piece
-            values, mass = self._values(places[index : index + 1], rows, rows.stop - rows.start)
-            if mass is not None:
-                values *= np.sqrt(mass)
-            return np.asarray(values[0])
+        def weighted(index: int, rows: slice) -> Array:
+            own, size = places[index : index + 1], rows.stop - rows.start
+            if sizes[index] > height:
+                return np.asarray(self._weighted(own, rows, size)[0])
+            return np.asarray(self._centred(own, rows, np.ones((1, size), bool))[0])
 
-        def cross_products(piece: tuple[int, slice]) -> Array:
-            values = weighted(piece)
-            return np.asarray(values @ values.T)
+        def cross_products(some: slice) -> list[Array]:
+            return [values @ values.T for values in starmap(weighted, pieces[some])]
 
         products = np.zeros((len(places), self.width, self.width))
-        for (index, _), found in zip(pieces, threaded(cross_products, pieces), strict=True):
+        tasks = blocks(len(pieces), max(height // int(sizes.mean()), 1))
+        for (index, _), found in zip(
+            pieces, chain.from_iterable(threaded(cross_products, tasks)), strict=True
+        ):
             products[index] += found
         r, is_safe = _cholesky_if_safe(products)
         unsafe = [piece for piece in pieces if not is_safe[piece[0]]]
-        factors = threaded(lambda piece: triangular(weighted(piece).T), unsafe)
+        factors = threaded(lambda piece: triangular(weighted(*piece).T), unsafe)
         for (index, _), found in zip(unsafe, factors, strict=True):
             r[index] = triangular(np.vstack([r[index], found]))
         self.factors.r[self.batch.ids[places]] = r

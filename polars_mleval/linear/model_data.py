@@ -84,7 +84,10 @@ def _outcome(
         positive = labels.plain_label(positive, "positive")
         labels.check_positive([column], positive)
     values = label_field(column).expr
-    seen = pl.concat(source.map(lambda frame: frame.select(values.unique()).collect())).to_series()
+    seen = pl.Series([False, True])
+    if column.dtype != pl.Boolean:
+        distinct = source.map(lambda frame: frame.select(values.unique()).collect())
+        seen = pl.concat(distinct).to_series()
     if seen.dtype.is_float() and positive is None and (seen.drop_nans() % 1 > 0).any():
         if not has_weight and not family.estimates_dispersion:
             raise MlevalError(

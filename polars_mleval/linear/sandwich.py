@@ -83,7 +83,9 @@ class Clusters:
 
         assert keys.keys is not None
         sums = np.nan_to_num(fitted.data.total(summarise))
-        groups = Segments.of_sorted(keys.keys["model"].to_numpy(), len(fitted.n))
+        groups = Segments.of_sizes([len(keys)])
+        if "model" in keys.keys:
+            groups = Segments.of_sorted(keys.keys["model"].to_numpy(), len(fitted.n))
         weight = sums[:, 1] / np.where(sums[:, 0] > 0, sums[:, 0], 1)
         return cls(fitted, keys, groups, sums[:, 2:], sums[:, 0], weight)
 
@@ -128,8 +130,10 @@ class Clusters:
 
 
 def _keys_of(batch: Batch) -> pl.DataFrame:
-    group = np.broadcast_to(batch.group, len(batch)).astype(np.int64)
-    return pl.DataFrame({"model": group, "cluster": batch.frame["cluster"]})
+    keys = batch.frame.select("cluster")
+    if len(batch.n_missing) == 1:
+        return keys
+    return keys.select(pl.Series("model", np.repeat(batch.ids, batch.groups.sizes)), "cluster")
 
 
 def _cluster_keys(fitted: Fitted) -> Groups:
@@ -138,4 +142,4 @@ def _cluster_keys(fitted: Fitted) -> Groups:
     )
     if is_text(found["cluster"].dtype):
         check_spaces(fitted.data.reader.inputs.fields["cluster"].column.name, found["cluster"])
-    return Groups((pl.col("model"), pl.col("cluster"))).found_in(found)
+    return Groups(tuple(map(pl.col, found.columns))).found_in(found)

@@ -4,10 +4,9 @@ import numpy as np
 import polars as pl
 
 from polars_mleval.inference.likelihood import information_criteria, least_squares_statistics
-from polars_mleval.inputs.source import notes
 from polars_mleval.kernels.segments import Array
 from polars_mleval.linear.covariance import Covariance, Test
-from polars_mleval.linear.estimates import Columns, Reasons, keyed
+from polars_mleval.linear.estimates import Columns, Reasons, keyed, noted
 from polars_mleval.linear.families import POISSON_THETA
 from polars_mleval.linear.fitted import Fitted
 from polars_mleval.linear.hypotheses import test_of_columns
@@ -107,7 +106,7 @@ def _notes(fitted: Fitted, covariance: Covariance, more: Reasons) -> pl.Series:
     moved = displaced.any(axis=1), "a level does not occur, so this group is coded without it"
     reasons = [(applies & fitted.exists, why) for applies, why in [moved, *more]]
     reasons = [*fitted.failures, *covariance.caveats, *reasons]
-    general = notes(len(fitted.n), [reason for reason in reasons if reason[0].any()])
+    general = noted(len(fitted.n), reasons)
     group, term = np.nonzero(solution.aliased & ~displaced & fitted.exists[:, None])
     if not len(group):
         return general

@@ -67,7 +67,13 @@ def _slopes(fitted: Fitted, thetas: Array) -> Array:
     def summarise(batch: Batch) -> Array:
         y, theta, mass = batch.y, thetas[batch.group], batch.get("mass", 1)
         mean = estimates.family.mean(estimates.linear_predictor(batch))
-        rise, bend = _gamma_differences(y, theta)
+        most = int(y.max(initial=0)) + 1
+        if most * len(thetas) < len(y):
+            # Counts repeat, and each of these functions costs more than all the rest.
+            table = _gamma_differences(np.arange(most, dtype=float), thetas[:, None])
+            rise, bend = (values[batch.group, y.astype(int)] for values in table)
+        else:
+            rise, bend = _gamma_differences(y, theta)
         share = (mean - y) / (theta + mean)
         first = theta * (rise - np.log1p(mean / theta) + share)
         second = theta**2 * (bend + (mean / theta - share) / (theta + mean))
