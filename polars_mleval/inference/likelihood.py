@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from polars_mleval.kernels.segments import Array
-from polars_mleval.metrics.definition import defined
+from polars_mleval.kernels.segments import Array, defined
 
 
 def information_criteria(log_likelihood: Array, n: Array, parameters: Array) -> dict[str, Array]:
