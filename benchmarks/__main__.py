@@ -13,13 +13,15 @@ groups = {group.__name__: group for module in modules for group in module.GROUPS
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("groups", nargs="*", help=", ".join([*groups, "memory"]))
 parser.add_argument("--match", default="", help="only jobs whose name holds this text")
-arguments = parser.parse_args()
 
-print(HEADER)
-for name in arguments.groups or [*groups, "memory"]:
-    if name == "memory":
-        memory.report()
-    else:
+# A Dask worker imports this file again.
+if __name__ == "__main__":
+    arguments = parser.parse_args()
+    print(HEADER)
+    for name in arguments.groups or [*groups, "memory"]:
+        if name == "memory":
+            memory.report(arguments.match)
+            continue
         for job in groups[name]():
             if arguments.match in job.name:
                 print(row(job), flush=True)

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import psutil
@@ -18,7 +19,8 @@ class Job:
     peers: Mapping[str, Callable]
     # The ratio to reach: the fastest peer's time over ours.
     target: float | None = None
-    tolerance: float = 1e-9
+    # None where the peer is only a yardstick, and computes something else.
+    tolerance: float | None = 1e-9
 
 
 def peak_megabytes(function):
@@ -60,12 +62,19 @@ HEADER = (
 )
 
 
+# Several jobs may share a peer.
+_measured_once = lru_cache(maxsize=8)(measure)
+
+
 def row(job):
     answer, seconds, peak = measure(job.ours)
-    peers = {name: measure(function) for name, function in job.peers.items()}
+    peers = {name: _measured_once(function) for name, function in job.peers.items()}
     for name, (theirs, _, _) in peers.items():
         message = f"{job.name}: {name} disagrees"
-        np.testing.assert_allclose(answer, theirs, job.tolerance, job.tolerance, err_msg=message)
+        if job.tolerance is not None:
+            np.testing.assert_allclose(
+                answer, theirs, job.tolerance, job.tolerance, err_msg=message
+            )
     name, (_, their_seconds, their_peak) = min(peers.items(), key=lambda item: item[1][1])
     ratio = their_seconds / seconds
     verdict = (

@@ -32,9 +32,8 @@ def _tests_in_a_loop(frame):
         right, n = np.trace(table), table.sum()
         low, _ = proportion_confint(right, n, method="beta")
         above = binom_test(right, n, table.sum(axis=1).max() / n, "larger")
-        found.append(
-            [low, above, cohens_kappa(table).kappa_low, mcnemar(table, exact=False).pvalue]
-        )
+        kappa = cohens_kappa(table)
+        found.append([low, above, kappa.pvalue_two_sided, mcnemar(table, exact=False).pvalue])
     return found
 
 
@@ -63,7 +62,7 @@ def labels():
         {"bare `group_by().len()`": lambda: bare.collect().filter("y", "label").sort("g")["len"]},
         0.5,
     )
-    tested = ["accuracy_low", "accuracy_p_value", "kappa_low", "mcnemar_p_value"]
+    tested = ["accuracy_low", "no_information_p_value", "kappa_p_value", "mcnemar_p_value"]
     yield Job(
         "`confusion`, 10M, 1,000 groups, with them",
         lambda: frame.mleval.confusion("y", "label", by="g").select(tested).to_numpy(),
@@ -141,17 +140,20 @@ def lazy():
     """The main jobs with both sides on the streaming engine, which suits some peers better."""
     frame = scored(LARGE)
     rows, words = frame.lazy(), as_words(frame).lazy()
+    integers = frame.cast({"y": pl.Int64, "label": pl.Int64}).lazy()
     is_positive = pl.col("y") == "pos", (pl.col("label") == "pos").cast(pl.Float64)
     flags = "y", pl.col("label").cast(pl.Float64)
     for name, source, positive, columns in [
         ("Boolean", rows, True, flags),
         ("String", words, "pos", is_positive),
+        ("Int64", integers, None, (pl.col("y") == 1, flags[1])),
     ]:
         query = source.mleval.confusion("y", "label", positive=positive)
         yield Job(
             f"`confusion`, 10M {name} rows, both lazy",
             lambda: query.collect().select(COUNTS).row(0),
             {"polars-ds": lambda: peer_counts(source, *columns)},
+            2 if name == "Int64" else None,
         )
     for columns, peers in [
         (("y", "p"), {"roc_auc": pds.query_roc_auc}),
@@ -164,14 +166,28 @@ def lazy():
             f"{', '.join(f'`{name}`' for name in peers)}, 10M, both lazy",
             lambda: ours.collect().row(0),
             {"polars-ds": lambda: theirs.collect().row(0)},
+            1.5,
         )
+    yield Job(
+        "`mse`, `mae` and `r2` by `regression`, 10M, against the lazy peer",
+        lambda: frame.mleval.regression("amount", "guess").select("mse", "mae", "r2").row(0),
+        {"polars-ds": lambda: theirs.collect().row(0)},
+        1.5,
+    )
+    grouped = rows.group_by("g")
+    yield Job(
+        "`log_loss`, 10M, 1,000 groups, both lazy",
+        lambda: grouped.agg(ml.log_loss("y", "p")).sort("g").collect()[:, 1],
+        {"polars-ds": lambda: grouped.agg(pds.query_log_loss("y", "p")).sort("g").collect()[:, 1]},
+        1.5,
+    )
 
 
 def bootstraps():
     frame, peer = scored(100_000), rs.Bootstrap(iterations=1000, seed=0)
     yield Job(
         "Bootstrap of AUC, 100k rows, 1,000 resamples",
-        lambda: frame.mleval.evaluate("y", "roc_auc", score="p", method="bootstrap").row(0)[2:4],
+        lambda: frame.mleval.evaluate("y", "roc_auc", score="p", method="bootstrap")["low", "high"],
         {"rapidstats": lambda: peer.roc_auc(frame["y"], frame["p"])[::2]},
         10,
         1e-3,
@@ -196,8 +212,8 @@ def bootstraps():
     yield Job(
         "Bootstrap of seven label metrics, the same",
         lambda: frame.mleval.evaluate("y", names, predicted="label", method="bootstrap")[
-            :, 2:4
-        ].to_numpy(),
+            "low", "high"
+        ],
         {"rapidstats": peer_bounds},
         20,
         2e-3,

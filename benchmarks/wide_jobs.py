@@ -9,9 +9,10 @@ import polars as pl
 import polars_ds as pds
 import rapidstats as rs
 import statsmodels.api as sm
-from scipy import stats
+from scipy import special, stats
 from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, StratifiedKFold, train_test_split
 
 import polars_mleval as ml
@@ -39,6 +40,11 @@ EXPRESSIONS = {
         "ks": lambda y, p: stats.ks_2samp(p[y], p[~y], method="asymp").statistic,
         "log_loss": sk.log_loss,
         "brier": sk.brier_score_loss,
+        "calibration_slope": lambda y, p: (
+            LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12)
+            .fit(special.logit(p)[:, None], y)
+            .coef_
+        ),
         "ece": lambda y, p: (
             abs(stats.binned_statistic(p, y - p, "sum", 10, (0, 1))[0]).sum() / len(y)
         ),
@@ -50,6 +56,7 @@ EXPRESSIONS = {
         "median_ae": sk.median_absolute_error,
         "max_error": sk.max_error,
         "mape": sk.mean_absolute_percentage_error,
+        "bias": lambda y, guess: np.mean(guess - y),
         "r2": sk.r2_score,
         "pinball": sk.mean_pinball_loss,
     },
@@ -277,7 +284,7 @@ def groups():
     )
 
 
-def summaries():
+def small_models():
     for size, n in [("1,000", 1000), ("500k", 500_000)]:
         rows = linear(n).with_columns(flag=pl.col("y") > pl.col("y").median())
         x, y, flag = (
@@ -296,46 +303,6 @@ def summaries():
             {"statsmodels": lambda: sm.Logit(flag, x).fit(disp=False).params},
             tolerance=1e-6,
         )
-    frame = scored(LARGE)
-
-    def page(report):
-        assert len(report.to_html().encode()) < 1e6
-        return next(iter(report.frames.values()))["n"]
-
-    def classification_queries():
-        frame.mleval.confusion_matrix("y", "label")
-        frame.mleval.auc("y", "p")
-        frame.mleval.roc("y", "p", thresholds=300)
-        frame.mleval.calibration("y", "p")
-        metrics = [
-            "roc_auc",
-            "average_precision",
-            "log_loss",
-            "brier",
-            "calibration_slope",
-            "calibration_intercept",
-        ]
-        frame.mleval.evaluate("y", metrics, score="p")
-        return frame.mleval.confusion("y", "label")["n"]
-
-    def regression_queries():
-        frame.mleval.evaluate(
-            "amount", ["rmse", "mae", "r2", "bias", "mse", "mape", "median_ae"], predicted="guess"
-        )
-        return frame.mleval.regression("amount", "guess")["n"]
-
-    yield Job(
-        "`classification_report` to HTML, 10M",
-        lambda: page(frame.mleval.classification_report("y", "label", "p")),
-        {"its own queries": classification_queries},
-        0.34,
-    )
-    yield Job(
-        "`regression_report` to HTML, 10M",
-        lambda: page(frame.mleval.regression_report("amount", "guess")),
-        {"its own queries": regression_queries},
-        0.34,
-    )
 
 
-GROUPS = [sizes, shapes, groups, summaries]
+GROUPS = [sizes, shapes, groups, small_models]

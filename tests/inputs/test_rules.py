@@ -166,7 +166,10 @@ def test_a_null_weight_leaves_its_row_out(columns, call, option):
     assert "n_missing" not in found or set(found["n_missing"]) == {7}
 
 
-@over(CALLS | {name: (columns[:-1], call) for name, (columns, call) in SEARCHES.items() if columns[1:]})
+@over(
+    CALLS
+    | {name: (columns[:-1], call) for name, (columns, call) in SEARCHES.items() if columns[1:]}
+)
 def test_nan_is_refused(columns, call):
     for column in columns:
         frame = with_value(FRAME.cast({column: pl.Float64}), column, math.nan)
