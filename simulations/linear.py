@@ -114,6 +114,8 @@ DESIGNS = {
     "quasi-binomial": Design("wild shares", "quasibinomial", n=100),
     "quasi-Poisson": Design("wild counts", "quasipoisson", n=100),
     "negative binomial": Design("wild rates", "negative_binomial", n=200),
+    "negative binomial, 50 rows": Design("wild rates", "negative_binomial", n=50),
+    "negative binomial, 120 rows": Design("wild counts", "negative_binomial", n=120),
     "gamma": Design("skewed amounts", "gamma", n=100, options={"link": "log"}),
 }
 

@@ -121,9 +121,9 @@ def prepare(
     def transform(variable: Variable) -> Transform:
         if variable.code is None:
             return Transform.plain(variable, source.schema)
-        rows = source.concatenated().filter(_usable(variables, fields, source.schema))
-        count = shared["count"].expr if "count" in shared else None
-        return Transform.learn(variable, rows, source.schema, groups.exprs, count)
+        rows, usable = source.concatenated(), _usable(variables, fields, source.schema)
+        count = Inputs(shared).count
+        return Transform.learn(variable, rows, source.schema, groups.exprs, count, usable)
 
     def column(variable: Variable) -> Column:
         learnt = transform(variable)

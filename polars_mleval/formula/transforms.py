@@ -60,20 +60,22 @@ class Transform:
         rows: pl.LazyFrame,
         schema: pl.Schema,
         keys: Sequence[pl.Expr] = (),
-        count: pl.Expr | None = None,
+        count: pl.Expr | float = 1.0,
+        usable: pl.Expr | bool = True,
     ) -> "Transform":
-        """From the rows that the model is fitted to, in each group of the keys by itself."""
+        """From the `usable` rows, in each group of the keys by itself."""
         if variable.code is None:
             return cls.plain(variable, schema)
         sources = tuple(schema[name] for name in variable.columns)
         _refuse_ordered_enums(variable, sources)
         arguments, groups = _arguments(variable, schema), Groups()
         if learns_from_data(variable):
-            counts = pl.lit(1.0) if count is None else count
-            found = rows.select(*arguments, *keys, count=counts).collect()
+            # The keys come before the filter, since an expression may depend on other rows.
+            chosen = rows.select(*arguments, *keys, count=count, usable=usable)
+            found = chosen.filter("usable").collect()
             groups = Groups(tuple(keys)).found_in(found)
         else:
-            found = _varied_rows(rows.select(arguments)).with_columns(count=1.0)
+            found = _varied_rows(rows.filter(usable).select(arguments)).with_columns(count=1.0)
         if found.is_empty():
             raise no_rows()
         order, segments = grouping(groups.of(found).to_numpy(), len(groups))
@@ -138,8 +140,8 @@ class Transform:
         name, column = self.variable.name, self.variable.columns[self.along]
         if arrays[self.along].ndim > 1:
             raise MlevalError(
-                f"The term {shown(name)} computes with the Array {shown(column)}, so it has no one "
-                "slope. Compute it as a column first, or name the other columns."
+                f"The term {shown(name)} computes with the Array {shown(column)}, so it has many "
+                "slopes. Compute it as a column first, or name the other columns."
             )
         slope = replace(self.variable, name=f"{name}'s slope")
         return _checked(slope, rows, self._slopes(arrays, self.along, group))

@@ -16,6 +16,8 @@ Vcov: TypeAlias = Literal["classical", "HC0", "HC1", "HC2", "HC3", "CR1", "CR2"]
 
 OF_CLUSTERS = ("CR2", "CR1", "HC0", "HC1")
 _POWERS = {"HC0": 0, "HC1": 0, "HC2": 0.5, "HC3": 1}
+# With this many rows per coefficient, a negative binomial's theta can be taken as known.
+_ROWS_FOR_THETA = 20
 
 
 class Test(NamedTuple):
@@ -114,6 +116,8 @@ def covariance(fitted: Fitted, vcov: Vcov | None) -> Covariance:
         return _clustered(fitted, classical, vcov or "CR2")
     if vcov is not None:
         return classical if vcov == "classical" else _heteroskedastic(fitted, classical, vcov)
+    if fitted.theta is not None:
+        classical = replace(classical, df=_allowing_for_theta(fitted, fitted.theta))
     is_robust = spread.is_doubtful | ("weight" in inputs)
     if not is_robust.any():
         return classical
@@ -123,6 +127,16 @@ def covariance(fitted: Fitted, vcov: Vcov | None) -> Covariance:
         robust = _at_least(robust, spread.pearson)
     middle = np.where(is_robust[:, None, None], robust * _has_errors(fitted, spread), middle)
     return replace(classical, middle=middle, is_robust=is_robust, name=name, units=units)
+
+
+def _allowing_for_theta(fitted: Fitted, theta: Array) -> Array:
+    """With few rows, maximum likelihood understates the variance by about rank / n.
+
+    Student's t on these degrees of freedom makes up for that, and for the error in theta.
+    """
+    rank = fitted.solution.rank
+    is_small = (fitted.n < _ROWS_FOR_THETA * rank) & np.isfinite(theta)
+    return np.where(is_small, fitted.df_residual / (1 + rank / 3), np.inf)
 
 
 def _at_least(middle: Array, dispersion: Array) -> Array:

@@ -1,8 +1,11 @@
 """How the summary of an `lm` or a `glm` is laid out."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
+from polars_mleval.kernels.segments import Array
 from polars_mleval.linear import tables
 from polars_mleval.linear.assessment import Assessment
 from polars_mleval.linear.figures import coefficient_plot, diagnostic_plots
@@ -13,6 +16,7 @@ from polars_mleval.reports.estimates import reasons
 from polars_mleval.reports.scored import key_labels
 
 _MOST_GROUPS = 20
+_MOST_FOLDED = 500
 
 
 def describe(found: Assessment) -> Document:
@@ -59,8 +63,7 @@ def _headlines(found: Assessment) -> list[Headline]:
 def _sections(found: Assessment, terms: pl.DataFrame) -> list[Section]:
     ratio, confidence = found.fitted.family.ratio, found.confidence
     slopes = found.coefficients[int(found.fitted.data.design.intercept) :]
-    with_df = found.covariance.units is not None
-    estimates = [tables.coefficient_table(found.coefficients, confidence, with_df=with_df)]
+    estimates = [tables.coefficient_table(found.coefficients, confidence)]
     if ratio is not None and len(slopes):
         estimates.append(tables.ratio_table(slopes, ratio, confidence))
     if len(slopes) > 1:
@@ -79,24 +82,31 @@ def _sections(found: Assessment, terms: pl.DataFrame) -> list[Section]:
 def _sections_of_groups(found: Assessment) -> list[Section]:
     fitted, statistics = found.fitted, found.statistics
     keys, width = list(fitted.data.source.keys.values()), len(fitted.data.design.names)
+    names = tables.shown_statistics(statistics.drop(keys))
+
+    def rows(groups: Array) -> list[list[str]]:
+        own = statistics[np.sort(groups)]
+        return [
+            [label, numbers.count(row["n"]), *(tables.statistic(name, row[name]) for name in names)]
+            for label, row in zip(key_labels(own, keys), own.to_dicts(), strict=True)
+        ]
+
+    # Groups without a fit come first, so that they are never the ones left out.
+    order = np.lexsort((-fitted.n, fitted.exists))
+    cut = _MOST_GROUPS + min(int((~fitted.exists).sum()), _MOST_GROUPS)
+    notes = reasons(statistics["note"].gather(order[:cut]).to_list())
+    if len(order) > cut:
+        notes.append(
+            f"Any groups without a fit, and the largest; `statistics` has all {len(order):,}."
+        )
+    labels = [", ".join(keys), "Rows", *(tables.STATISTICS[name] for name in names)]
+    fit = Table("Fit", labels, rows(order[:cut]), notes, more_rows=rows(order[cut:_MOST_FOLDED]))
     most = min(_MOST_GROUPS, max(tables.MOST_ROWS // width, 1))
     largest = np.sort(np.argsort(-fitted.n, kind="stable")[:most])
-    shown, names = statistics[largest], tables.shown_statistics(statistics.drop(keys))
-    rows = [
-        (label, numbers.count(row["n"]), *(tables.statistic(name, row[name]) for name in names))
-        for label, row in zip(key_labels(shown, keys), shown.to_dicts(), strict=True)
-    ]
-    notes = reasons(shown["note"].to_list())
-    if len(shown) < len(statistics):
-        notes = [
-            f"The {len(shown)} largest groups; `statistics` has all {len(statistics):,}.",
-            *notes,
-        ]
-    labels = [", ".join(keys), "Rows", *(tables.STATISTICS[name] for name in names)]
     own = found.coefficients[(largest[:, None] * width + np.arange(width)).ravel()]
     own = own.with_columns(term=pl.Series(key_labels(own, keys)) + ": " + pl.col("term"))
-    with_df = found.covariance.units is not None
-    return [
-        Section("Fit", [Table("Fit", labels, rows, notes)]),
-        Section("Coefficients", [tables.coefficient_table(own, found.confidence, with_df=with_df)]),
-    ]
+    estimates = tables.coefficient_table(own, found.confidence)
+    if len(order) > most:
+        note = f"The {most} largest groups; `coefficients` has all {len(order):,}."
+        estimates = replace(estimates, notes=[*estimates.notes, note])
+    return [Section("Fit", [fit]), Section("Coefficients", [estimates])]

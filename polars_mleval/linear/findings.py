@@ -1,8 +1,10 @@
 """The plain sentences that open and close the summary of an `lm` or a `glm`."""
 
+import numpy as np
 import polars as pl
 
 from polars_mleval.formula.design import Design
+from polars_mleval.formula.variables import columns_of
 from polars_mleval.linear.assessment import Assessment
 from polars_mleval.render import numbers
 from polars_mleval.reports.scored import rows_used
@@ -59,7 +61,7 @@ def _overdispersion(found: Assessment) -> list[str]:
 def overall_test_name(found: Assessment) -> str:
     if found.covariance.is_robust[0]:
         return "robust Wald test"
-    return "F test" if found.fitted.family.estimates_dispersion else "likelihood-ratio test"
+    return "F test" if np.isfinite(found.overall.df_error[0]) else "likelihood-ratio test"
 
 
 def _overall(found: Assessment) -> list[str]:
@@ -124,7 +126,12 @@ def methods(found: Assessment) -> list[str]:
         for role, label in (labels | {"cluster": "cluster", "offset": "offset"}).items()
         if role in fields
     ]
-    return [*lines, _errors(found), *_codings(fitted.data.design)]
+    design, schema = fitted.data.design, fitted.data.source.schema
+    numeric = [predictor for predictor in design.predictors if not predictor.is_categorical]
+    read = columns_of(predictor.transform.variable for predictor in numeric)
+    if times := [name for name in read if schema[name].is_temporal()]:
+        lines.append(f"Time is counted in days for {numbers.series(times, 10)}.")
+    return [*lines, _errors(found), *_codings(design)]
 
 
 def _how_fitted(found: Assessment) -> str:
@@ -152,6 +159,10 @@ def _errors(found: Assessment) -> str:
         kind = f"classical, except where a group may be overdispersed. There they are {kind}"
     if covariance.units is not None:
         kind += ", with Satterthwaite's degrees of freedom"
+    elif (
+        found.fitted.theta is not None and kind == "classical" and np.isfinite(covariance.df).any()
+    ):
+        kind += ", with t tests where there are too few rows to take theta as known"
     return f"Standard errors are {kind}. Intervals are Wald's."
 
 

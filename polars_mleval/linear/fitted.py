@@ -89,6 +89,8 @@ class Fitted:
     # A glm's sum of weights, counts and trials, and its mean response.
     mass: Array | None = None
     mean: Array | None = None
+    # A negative binomial's theta; infinite where the counts vary no more than Poisson's.
+    theta: Array | None = None
 
     @property
     def solution(self) -> Solution:

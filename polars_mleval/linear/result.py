@@ -10,9 +10,11 @@ from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.options import check_choice, check_confidence
 from polars_mleval.inputs.source import FrameT
 from polars_mleval.linear import anova, estimates, hypotheses
+from polars_mleval.linear.assessment import assess
 from polars_mleval.linear.contrasts import contrasts
 from polars_mleval.linear.covariance import Covariance, Test
 from polars_mleval.linear.diagnostics import diagnostics
+from polars_mleval.linear.document import describe
 from polars_mleval.linear.effects import marginal_effects
 from polars_mleval.linear.fitted import Fitted
 from polars_mleval.linear.predictions import IntervalKind, predict
@@ -78,9 +80,6 @@ class LinearModel(Summary):
             return estimates.covariance_matrix(self._fitted, self._covariance)
 
     def _describe(self) -> Document:
-        from polars_mleval.linear.assessment import assess
-        from polars_mleval.linear.document import describe
-
         with np.errstate(all="ignore"):
             frames = (self.coefficients, self.statistics)
             return describe(

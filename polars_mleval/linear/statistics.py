@@ -7,7 +7,6 @@ from polars_mleval.inference.likelihood import information_criteria, least_squar
 from polars_mleval.kernels.segments import Array
 from polars_mleval.linear.covariance import Covariance, Test
 from polars_mleval.linear.estimates import Columns, Reasons, keyed, noted
-from polars_mleval.linear.families import POISSON_THETA
 from polars_mleval.linear.fitted import Fitted
 from polars_mleval.linear.hypotheses import test_of_columns
 from polars_mleval.linear.likelihood import log_likelihood, null_deviance
@@ -64,10 +63,9 @@ def generalized_statistics(fitted: Fitted, covariance: Covariance) -> tuple[pl.D
         ),
         (covariance.is_too_small, "overdispersed, so these classical errors are too small"),
     ]
-    if family.estimates_theta:
-        theta = np.broadcast_to(getattr(family, "theta"), len(df))  # noqa: B009
-        columns["theta"] = np.where(theta < POISSON_THETA, theta, np.nan)
-        reasons.append((theta >= POISSON_THETA, "no theta: the counts vary no more than Poisson's"))
+    if fitted.theta is not None:
+        columns["theta"] = fitted.theta
+        reasons.append((np.isinf(fitted.theta), "no theta: the counts vary no more than Poisson's"))
     parameters = fitted.solution.rank + family.estimates_dispersion + family.estimates_theta
     columns |= {"statistic": overall.statistic, "p_value": overall.p_value}
     columns |= information_criteria(log_likelihood(fitted), fitted.n, parameters)

@@ -57,9 +57,10 @@ def _cut(
     return Table(name, labels, shown, notes, words=words, more_rows=rest)
 
 
-def coefficient_table(terms: pl.DataFrame, confidence: float, *, with_df: bool) -> Table:
+def coefficient_table(terms: pl.DataFrame, confidence: float) -> Table:
     own = numbers.aligned([*terms["estimate"], *terms["std_error"]])
     letter = "t" if terms["df_error"].count() else "z"
+    with_df = (terms["df_error"] % 1 > 0).any()
 
     def cells(row: dict[str, Any]) -> list[str]:
         df = [numbers.fixed(row["df_error"], 1)] if with_df else []

@@ -22,8 +22,8 @@ _LARGEST_RATIO = 1e6
 def with_theta(data: Data, family: Family) -> Fitted:
     """Starts from the Poisson fit, which stands if the counts vary no more than it allows."""
     fitted = reweighted(data, family)
-    failures, iterations, mass, mean = fitted.failures, fitted.iterations, fitted.mass, fitted.mean
-    assert iterations is not None and mass is not None and mean is not None  # noqa: PT018
+    failures, existed = fitted.failures, fitted.exists
+    iterations, mass, mean = map(np.asarray, (fitted.iterations, fitted.mass, fitted.mean))
     excess, squares = _moments(fitted)
     largest = _LARGEST_RATIO * np.maximum(mean, 1)
     active = fitted.exists & (squares < excess * largest)
@@ -40,9 +40,10 @@ def with_theta(data: Data, family: Family) -> Fitted:
         step = np.where(curvature > 0, score / curvature, np.sign(score)).clip(-1, 1)
         theta = np.where(active, theta * np.exp(step), theta)
         theta[theta > largest] = POISSON_THETA
-    failed_later = ~np.logical_or.reduce([applies for applies, _ in failures]) & ~fitted.exists
-    failures = [*failures, (active | failed_later, "not fitted: theta did not converge")]
-    return replace(fitted, failures=failures, iterations=iterations)
+    failed = active | (existed & ~fitted.exists)
+    failures = [*failures, (failed, "not fitted: theta did not converge")]
+    theta = np.where(theta < POISSON_THETA, theta, np.inf)
+    return replace(fitted, failures=failures, iterations=iterations, theta=theta)
 
 
 def _moments(fitted: Fitted) -> Array:

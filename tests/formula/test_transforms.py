@@ -106,3 +106,12 @@ def test_abs_is_not_taken_for_bs(response):
         for left in (response, "amount")
     )
     same(found, expected)
+
+
+def test_a_key_is_computed_from_all_rows():
+    frame = scored().with_columns(pl.when(pl.col("q") > 0.2).then("amount"))
+    key = pl.col("q") > pl.col("q").median()
+    same(
+        frame.mleval.lm("amount ~ scale(p)", by=key).coefficients,
+        frame.with_columns(key).mleval.lm("amount ~ scale(p)", by="q").coefficients,
+    )

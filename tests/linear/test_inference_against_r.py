@@ -100,7 +100,9 @@ def test_contrasts_are_those_of_emmeans(kind):
 def test_nested_models(kind):
     frame = r_data("warpbreaks")
     small, large = (
-        frame.mleval.lm(formula, vcov=kind) if kind == "HC3" else frame.mleval.glm(formula, kind)
+        frame.mleval.lm(formula, vcov=kind)
+        if kind == "HC3"
+        else frame.mleval.glm(formula, kind, vcov="classical")
         for formula in ("breaks ~ wool", "breaks ~ wool * tension")
     )
     agree(small.anova(large), {"p_value": [None, RESULTS["nested"][kind]]})

@@ -131,3 +131,11 @@ def test_every_family_has_a_summary(formula, family, by):
     model = FRAME.mleval.glm(formula, family, by=by)
     assert "converged in" in str(model)
     assert "coefficients" in model.document.frames
+
+
+def test_a_group_without_a_fit_is_never_the_one_left_out():
+    frame = FRAME.with_columns(key=pl.int_range(pl.len()).add(9) // 10)
+    model = frame.mleval.lm("amount ~ p", by="key")
+    assert model.statistics["note"].is_not_null().arg_true().to_list() == [0]
+    assert "0" in table(model, "Fit")
+    assert len(table(model, "Fit")) < len(model.statistics)
