@@ -45,7 +45,9 @@ def from_the_others(estimate: Estimate, confidence: float) -> Gap:
     reach = critical_value(confidence, units - 1) * np.sqrt(variance)
     is_plain = of_others(known & ~own.is_plain) == 0
     skewness = np.nan_to_num(of_others(own.skewness * errors**3) / total**3 / variance**1.5)
-    others = Side(value, variance, skewness, value - reach, value + reach, total, units, is_plain)
+    bias = of_others(rows * own.bias) / total
+    low, high = value - bias - reach, value + reach
+    others = Side(value, variance, skewness, bias, low, high, total, units, is_plain)
     return Gap(own, others, correlation, confidence, scale)
 
 
@@ -77,14 +79,13 @@ def _sides(estimate: Estimate, confidence: float) -> Side:
     value, spread = estimate.value, estimate.spread
     unknown = np.full(len(value), np.nan)
     if spread is None:
-        rows = estimate.rows.n.astype(np.float64)
-        return Side(
-            value, unknown, unknown, unknown, unknown, rows, rows, np.zeros(len(value), bool)
-        )
-    is_share = _scale(estimate) is not None
+        rows, is_plain = estimate.rows.n.astype(np.float64), np.zeros(len(value), bool)
+        return Side(value, unknown, unknown, unknown, unknown, unknown, rows, rows, is_plain)
+    units, rows = np.nan_to_num(spread.df) + 1, spread.effective_rows
+    bias = spread.bias * np.sqrt(spread.design_effect)
     # A gap between shares makes its own intervals, and allows for unseen errors by itself.
-    low, high = (unknown, unknown) if is_share else estimate.bounds(confidence)
-    variance = spread.variance if is_share else spread.variance + spread.step**2
-    units = np.nan_to_num(spread.df) + 1
-    rows = spread.effective_rows
-    return Side(value, variance, spread.skewness, low, high, rows, units, spread.is_plain)
+    variance, low, high = spread.variance, unknown, unknown
+    if _scale(estimate) is None:
+        variance = np.where(variance < spread.nominal_variance, spread.nominal_variance, variance)
+        variance, (low, high) = variance + spread.step**2, estimate.bounds(confidence)
+    return Side(value, variance, spread.skewness, bias, low, high, rows, units, spread.is_plain)

@@ -22,6 +22,8 @@ class Side:
     value: Array
     variance: Array
     skewness: Array
+    # How far noise alone may have raised the value, as it does an absolute or a largest gap.
+    bias: Array
     low: Array
     high: Array
     # How many equal rows, and how many equal independent units, the value rests on.
@@ -85,7 +87,8 @@ class Gap:
         error = np.sqrt(left + right - 2 * self.correlation * np.sqrt(left * right))
         # Equal values can still differ by their rounding errors.
         noise = 1e-12 * (np.abs(self.left.value) + np.abs(self.right.value))
-        return np.asarray(self.difference / np.where(error > noise, error, np.nan))
+        beyond_bias = self.difference - np.clip(self.difference, -self.right.bias, self.left.bias)
+        return np.asarray(beyond_bias / np.where(error > noise, error, np.nan))
 
     def _shares(self, scale: Scale) -> tuple[Share, Share, Array]:
         left, right = self.left.share(scale), self.right.share(scale)

@@ -8,7 +8,7 @@ import polars as pl
 from polars_mleval.docstrings import with_shared_parameters
 from polars_mleval.inference.distributions import adjusted
 from polars_mleval.inference.stability import MISSING, Histogram, stability_index, stability_test
-from polars_mleval.inputs.columns import IntoColumn, IntoColumns, as_list
+from polars_mleval.inputs.columns import IntoColumn, IntoColumns
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.keys import dense, identities
@@ -63,7 +63,7 @@ def drift(
     ----------
     reference : DataFrame or LazyFrame
         The rows to compare with, such as the training data.
-    columns : str, Expr or a list of them, optional
+    columns : str, Expr, selector or a list of them, optional
         The features or scores to compare. By default, all columns that both frames have.
     bins : int, default 10
         How many quantile bins of the reference a numeric column is cut into. Text has a bin for
@@ -98,7 +98,7 @@ def drift(
         )
     current, before = Source(frame, by), Source(reference)
     roles = {"weight": weight, "count": count, "cluster": cluster}
-    samples = Samples.of(current, before, as_list(columns), roles)
+    samples = Samples.of(current, before, columns, roles)
 
     def result() -> pl.DataFrame:
         with np.errstate(all="ignore"):

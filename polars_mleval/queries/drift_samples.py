@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from polars_mleval.inputs.columns import Column, IntoColumn
+from polars_mleval.inputs.columns import Column, IntoColumn, IntoColumns
 from polars_mleval.inputs.errors import MlevalError, shown
 from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.keys import common_type
 from polars_mleval.inputs.numbers import is_text
+from polars_mleval.inputs.selections import listed
 from polars_mleval.inputs.source import Source
 from polars_mleval.kernels.segments import Array
 from polars_mleval.queries.drift_bins import SUMS, tallied
@@ -79,12 +80,17 @@ class Samples:
         cls,
         current: Source,
         reference: Source,
-        columns: Sequence[IntoColumn],
+        columns: IntoColumns,
         roles: Mapping[str, IntoColumn | None],
     ) -> "Samples":
         shared = Inputs(current.shared(**roles))
         taken = [*current.by, *(field.column for field in shared.fields.values())]
-        chosen = columns or _common_columns(current, reference, taken)
+        is_default = columns is None
+        chosen = listed(current.schema, columns)
+        if is_default:
+            chosen += _common_columns(current, reference, taken)
+        if not chosen:
+            raise MlevalError("columns selects no column. Leave it out to compare them all.")
         new = [current.column(column, "columns") for column in chosen]
         with _in_reference():
             old = [reference.column(column, "columns") for column in chosen]
@@ -95,13 +101,13 @@ class Samples:
             names[name] = pair[0].name
             if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
                 unsuitable[name] = f"not compared: {dtype.base_type()} columns have no bins"
-            elif dtype in (pl.Date, pl.Datetime) and not columns:
+            elif dtype in (pl.Date, pl.Datetime) and is_default:
                 unsuitable[name] = "not compared: dates move on anyway; name it in `columns=`"
             else:
                 new_values[name], old_values[name] = (_values(side, dtype) for side in pair)
             if is_text(dtype):
                 text.append(name)
-            elif dtype.is_integer() and not columns:
+            elif dtype.is_integer() and is_default:
                 suspects.append(name)
         samples = (
             Sample(current, shared, new_values),

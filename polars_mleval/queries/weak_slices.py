@@ -1,6 +1,6 @@
 """The slices of the data in which a model does clearly worse than in the rest."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,12 +13,13 @@ from polars_mleval.engine.measurement import Estimate, measure
 from polars_mleval.engine.metric import Metric
 from polars_mleval.inference.gaps import Gap
 from polars_mleval.inference.resampling import Plan
-from polars_mleval.inputs.columns import Column, IntoColumn, IntoColumns, as_list
+from polars_mleval.inputs.columns import Column, IntoColumn, IntoColumns
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import Field, IntoScores
 from polars_mleval.inputs.keys import identities
 from polars_mleval.inputs.options import Average, Label, Options, check_integer
 from polars_mleval.inputs.rows import Rows
+from polars_mleval.inputs.selections import listed
 from polars_mleval.inputs.source import FrameT, Result, Source
 from polars_mleval.kernels.segments import Array, Segments
 from polars_mleval.metrics.registry import IntoMetric, metric_named
@@ -49,7 +50,7 @@ class NoSlicesError(MlevalError):
 def weak_slices(
     frame: FrameT,
     truth: IntoColumn,
-    columns: str | Sequence[str],
+    columns: IntoColumns,
     *,
     predicted: IntoColumn | None = None,
     score: IntoScores | None = None,
@@ -74,8 +75,8 @@ def weak_slices(
 
     Parameters
     ----------
-    columns : str or list of str
-        The names of the columns to search. A slice takes a level, the nulls, or a range of
+    columns : str, selector or a list of them
+        The columns to search. A slice takes a level, the nulls, or a range of
         numbers or dates from each of its columns.
     predicted : str or Expr, optional
         The predicted labels or numbers.
@@ -97,9 +98,9 @@ def weak_slices(
     -------
     DataFrame or LazyFrame
         One row per slice, the worst first. `slice` is SQL: `frame.filter(pl.sql_expr(slice))`
-        gives its rows. `n` counts them, and `share` is their part of the total weight. `estimate`
-        and `rest_estimate` are the `metric` inside and outside the slice. Their `difference` has
-        the bounds `low` and `high`. These and `p_adjusted` allow for the search.
+        gives its rows. `n` counts the scored ones, and `share` is their part of the weight.
+        `estimate` and `rest_estimate` are the `metric` inside and outside the slice. Their
+        `difference` has the bounds `low` and `high`. These and `p_adjusted` allow for the search.
 
     Examples
     --------
@@ -131,8 +132,8 @@ def weak_slices(
     return source.deliver(result, _SCHEMA, frame)
 
 
-def _searched(source: Source, columns: str | Sequence[str]) -> dict[str, Column]:
-    names = as_list(columns)
+def _searched(source: Source, columns: IntoColumns) -> dict[str, Column]:
+    names = listed(source.schema, columns)
     if not names or not all(isinstance(name, str) for name in names):
         raise MlevalError(
             "columns must be one or more column names, which the slices' SQL refers to. "

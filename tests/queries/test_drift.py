@@ -129,6 +129,13 @@ def test_a_long_scan_gets_the_exact_quantiles(monkeypatch):
     same(NEW.mleval.drift(old.lazy(), COLUMNS), NEW.mleval.drift(old, COLUMNS))
 
 
+def test_a_selector_stands_for_its_columns():
+    same(
+        NEW.mleval.drift(OLD, pl.selectors.ends_with("s")),
+        NEW.mleval.drift(OLD, ["visits", "times"]),
+    )
+
+
 def test_equal_weights_change_nothing():
     same(NEW.mleval.drift(OLD, COLUMNS, weight=pl.col("w") * 0 + 3), NEW.mleval.drift(OLD, COLUMNS))
 

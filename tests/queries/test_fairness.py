@@ -155,6 +155,16 @@ def test_false_alarms_are_rare(design):
     assert [rate for rate in rates if rate.is_clearly_wrong()] == []
 
 
+def test_a_metric_that_noise_inflates_does_not_make_small_groups_weaker():
+    generator = np.random.default_rng(0)
+    p = generator.random(6000)
+    group = np.minimum(np.arange(6000) // 200, 5)
+    frame = pl.DataFrame({"p": p, "y": generator.random(6000) < p, "g": group})
+    result = frame.mleval.fairness("y", "g", score="p", metrics="ece")
+    assert result["ratio"].min() > 2
+    assert result["p_adjusted"].min() > 0.05
+
+
 def test_a_planted_gap_is_found_and_covered():
     assert [rate for rate in findings.run("planted gap", 200) if rate.is_clearly_wrong()] == []
 

@@ -82,6 +82,10 @@ def test_separate_weaknesses_come_worst_first():
     assert not search(frame, depth=1)["slice"].str.contains("AND").any()
 
 
+def test_a_selector_stands_for_its_columns():
+    assert one(search(customers(PAIR), pl.selectors.string()))["slice"] == PAIR
+
+
 def test_three_conditions():
     weak = f'{PAIR} AND "half" = 1'
     assert one(search(customers(weak), [*COLUMNS, "half"], depth=3))["slice"] == weak
