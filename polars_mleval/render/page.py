@@ -19,7 +19,7 @@ from polars_mleval.render.widths import column_widths, pieces
 
 _TABLES = ".mleval :is(#gt_shared, .gt_shared)"
 # In ems: what half of the page holds at most and without cramping, and what a phone holds.
-_HALF_PAGE, _CRAMPED, _PHONE = 27, 42, 32
+_HALF_PAGE, _CRAMPED, _PHONE = 29.5, 42, 32
 
 
 def _table_html(table: Table, identifier: str) -> Markup:
@@ -67,8 +67,15 @@ def _template() -> Template:
     )
 
 
+def _with_plots(document: Document) -> Document:
+    """Without its empty sections, and with each section's plots made only once."""
+    made = (replace(section, plots=cache(section.plots)) for section in document.sections)
+    sections = [section for section in made if section.tables or section.lead or section.plots()]
+    return replace(document, sections=sections, parts=list(map(_with_plots, document.parts)))
+
+
 def as_html(document: Document, *, whole: bool) -> str:
     """A whole page, or an element for a notebook."""
     # Ids differ between the summaries of one notebook, and stay the same from run to run.
     key = "m" + sha256(as_text(document).encode()).hexdigest()[:8]
-    return _template().render(document=document, whole=whole, key=key)
+    return _template().render(document=_with_plots(document), whole=whole, key=key)

@@ -9,7 +9,7 @@ from great_tables import GT, Theme, loc, style
 
 from polars_mleval.render.document import Table
 from polars_mleval.render.text import on_one_line, visible
-from polars_mleval.render.widths import breakable
+from polars_mleval.render.widths import LONGEST_UNWRAPPED, breakable
 
 THEME = Theme(
     background="#ffffff",
@@ -37,7 +37,13 @@ THEME = Theme(
 _RIGHT, _WRONG = (86, 160, 220), (240, 160, 70)
 _FLAGGED = "#fdeedd"
 # Control characters stand for our own markup, since none is left in the text of a cell.
-_MARKUP = {"\x01": "<wbr>", "\x02": '<span class="under">', "\x03": "</span>"}
+_MARKUP = {
+    "\x01": "<wbr>",
+    "\x04": '<span class="short">',
+    "\x05": '<span class="long">',
+    "\x02": '<span class="under">',
+    "\x03": "</span>",
+}
 
 
 def _column_names(labels: Sequence[str]) -> list[str]:
@@ -77,7 +83,8 @@ def _as_gt(table: Table, identifier: str) -> GT:
 
 def _marked(cell: str, *, is_number: bool) -> str:
     if not is_number:
-        return breakable(visible(cell), "\x01")
+        opening = "\x05" if len(cell) > LONGEST_UNWRAPPED else "\x04"
+        return opening + breakable(visible(cell), "\x01") + "\x03"
     first, separator, second = cell.partition("\n(")
     return f"{visible(first)} \x02({visible(second)}\x03" if separator else visible(cell)
 
@@ -86,7 +93,7 @@ def on_page(table: Table, identifier: str) -> str:
     """HTML with one row of labels and no line break in a cell, so that it copies as a grid."""
     marked = replace(
         table,
-        labels=[_marked(label, is_number=False) for label in table.labels],
+        labels=[breakable(visible(label), "\x01") for label in table.labels],
         rows=[
             [_marked(cell, is_number=table.holds_numbers(at)) for at, cell in enumerate(row)]
             for row in table.rows

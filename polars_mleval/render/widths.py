@@ -7,10 +7,12 @@ from unicodedata import east_asian_width
 from polars_mleval.render.document import Table
 
 # A4 or Letter less the margins, in ems of a printed table.
-_PAPER = 56
+_PAPER = 66
 _PADDING = 1
 _BOLD = 1.13
 _LONGEST_WORD = 16
+# A cell no longer than this stays on one line.
+LONGEST_UNWRAPPED = 12
 _LONG_WORD = re.compile(rf"\S{{{_LONGEST_WORD + 1},}}")
 _PIECE = re.compile(rf"\S{{3,{_LONGEST_WORD - 1}}}?[_./:,-]|\S{{1,{_LONGEST_WORD - 4}}}")
 
@@ -38,8 +40,12 @@ def column_widths(table: Table, *, wrapped: bool) -> list[float]:
     widths = []
     for place, label in enumerate(table.labels):
         lines = {line for row in table.rows for line in row[place].splitlines()}
-        measure = longest_word if wrapped and not table.holds_numbers(place) else _ems
-        widths.append(max([longest_word(label) * _BOLD, *map(measure, lines)]) + _PADDING)
+        wraps = wrapped and not table.holds_numbers(place)
+        cells = [
+            longest_word(line) if wraps and len(line) > LONGEST_UNWRAPPED else _ems(line)
+            for line in lines
+        ]
+        widths.append(max([longest_word(label) * _BOLD, *cells]) + _PADDING)
     return widths
 
 

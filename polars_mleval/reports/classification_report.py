@@ -23,7 +23,7 @@ from polars_mleval.reports.extras import Extras, chosen_metric
 from polars_mleval.reports.findings import Allowance, Evidence
 from polars_mleval.reports.measures import for_classes
 from polars_mleval.reports.report import Report
-from polars_mleval.reports.scored import Scored
+from polars_mleval.reports.scored import LIKELIEST, Scored
 from polars_mleval.reports.wording.classification import describe
 
 # Probabilities may be this far outside 0 to 1, as in the metrics.
@@ -181,7 +181,7 @@ def _with_classes(scored: Scored, threshold: float | None, *, is_probability: bo
     if threshold is not None:
         raise MlevalError("With a score for each class, `threshold=` needs `positive=`.")
     likeliest = _likeliest(scored.class_scores)
-    return scored.with_columns({"predicted": "the highest score"}, predicted=likeliest)
+    return scored.with_columns({"predicted": LIKELIEST}, predicted=likeliest)
 
 
 def _likeliest(class_scores: Mapping[Label, str]) -> pl.Expr:

@@ -76,7 +76,7 @@ class Estimate(NamedTuple):
         return f"{self.value()} ({numbers.level(confidence)} interval {self.interval(3)})"
 
     def headline(self, confidence: float, label: str | None = None) -> Headline:
-        detail = f"{numbers.level(confidence)} interval {self.interval(3)}"
+        detail = f"{numbers.level(confidence)} CI {self.interval(3)}"
         if self.low is None:
             detail = "undefined" if self.estimate is None else "no interval"
         return Headline(label or self.label, self.value(), detail)

@@ -15,6 +15,8 @@ from polars_mleval.inputs.source import Source
 from polars_mleval.render import numbers
 
 MOST_SEGMENTS = 10_000
+# The name of the predicted classes that several scores give.
+LIKELIEST = "the highest score"
 SHARED_ROLES = ("weight", "count", "cluster")
 
 

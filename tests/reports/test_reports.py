@@ -104,7 +104,7 @@ def test_several_classes_get_losses_and_a_verdict_on_calibration():
     report = frame.mleval.classification_report("y", score=CLASS_SCORES)
     loss = report.frames["evaluate"].filter(metric="log_loss")["estimate"].item()
     assert loss == close(metrics.log_loss(frame["y"], frame[columns].to_numpy()))
-    assert all(each.detail.startswith("95% interval") for each in report.document.headlines)
+    assert all(each.detail.startswith("95% CI") for each in report.document.headlines)
     sharp = frame.with_columns(pl.col(columns) ** 6 / pl.sum_horizontal(pl.col(columns) ** 6))
     assert "too_extreme" in codes(sharp.mleval.classification_report("y", score=CLASS_SCORES))
 

@@ -11,7 +11,7 @@ from polars_mleval.queries.calibration import calibration
 from polars_mleval.queries.decision_curve import decision_curve
 from polars_mleval.queries.evaluate import evaluate
 from polars_mleval.reports.findings import GRAVE, SLIGHT, Allowance, Evidence, Finding
-from polars_mleval.reports.scored import Scored
+from polars_mleval.reports.scored import LIKELIEST, Scored
 
 # The slope, the intercept and the bins.
 _TESTS = 3
@@ -41,7 +41,7 @@ def of_likeliest_class(scored: Scored) -> Scored:
         for label in sorted(scores)
     )
     binary = scored.with_columns(
-        {"score": "the highest score"},
+        {"score": LIKELIEST},
         score=highest,
         truth=pl.when(truth.expr.is_not_null()).then(is_right),
     )

@@ -7,12 +7,13 @@ import polars as pl
 
 from polars_mleval.engine.metric import Metric
 from polars_mleval.render.document import Document, Headline
+from polars_mleval.render.numbers import quoted
 from polars_mleval.reports.checks.classification import OF_A_SEGMENT
 from polars_mleval.reports.checks.rows import is_summarised
 from polars_mleval.reports.estimates import Estimate, interval_methods
 from polars_mleval.reports.findings import Allowance, Evidence
 from polars_mleval.reports.measures import Measures
-from polars_mleval.reports.scored import Scored
+from polars_mleval.reports.scored import LIKELIEST, Scored
 from polars_mleval.reports.wording import methods, scores, sentences
 from polars_mleval.reports.wording.context import Context
 from polars_mleval.reports.wording.groups import group_sections
@@ -63,7 +64,8 @@ def _estimates(frames: Mapping[str, pl.DataFrame], context: Context) -> dict[str
     rows = frames["evaluate"].to_dicts() if "evaluate" in frames else []
     if "auc" in frames:
         area = frames["auc"].rename({"auc": "estimate", "auc_low": "low", "auc_high": "high"})
-        rows.append({"metric": "roc_auc", **area.row(0, named=True)})
+        method = getattr(context.metric("roc_auc").interval, "name", None)
+        rows.append({"metric": "roc_auc", "method": method, **area.row(0, named=True)})
     return {row["metric"]: context.estimate(row) for row in rows}
 
 
@@ -86,7 +88,9 @@ def _about(scored: Scored) -> list[str]:
             f"A row is predicted positive where {scored.names['score']} ≥ {scored.threshold:g}."
         ]
     elif scored.has_labels:
-        lines = [f"The predicted class is given by {scored.names['predicted']}."]
+        is_likeliest = scored.names["predicted"] == LIKELIEST
+        source = LIKELIEST if is_likeliest else quoted(scored.names["predicted"])
+        lines = [f"The predicted classes come from {source}."]
     else:
         lines = [
             "The score is no probability and no threshold was given, so no class is predicted."

@@ -40,7 +40,7 @@ def drift_section(overall: pl.DataFrame | None, history: pl.DataFrame | None) ->
             ]
         if history is not None:
             found += [numbers.fixed(row["highest_psi"], 2), ", ".join(row["periods"])]
-        verdict = "Drifted" if row["has_drifted"] else "No drift found"
+        verdict = "Drifted" if row["has_drifted"] else "No drift"
         return [*found, verdict if row["is_tested"] else "Not tested"]
 
     goodness = -pl.col("highest_psi")

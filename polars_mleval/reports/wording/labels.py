@@ -127,7 +127,7 @@ def _tests(tests: pl.DataFrame, classes: int) -> Table:
     notes = []
     if (carets := found["no_information"]["p_value"]) is not None:
         notes = [
-            "R's caret package answers the first question with a p-value of "
+            "R's caret package gives the first question this p-value: "
             f"{numbers.p_value(carets)}. Its test takes the no information rate "
             "as known, and so says yes too often."
         ]
