@@ -223,7 +223,7 @@ def test_only_the_weak_one_of_many_segments_is_named():
         assert "“77” is clearly weaker" in said(report)
         assert report.frames["segments"].filter("clearly_weaker")["shop"].to_list() == [77]
     page = report.to_html()
-    assert all(f">{shop}</th>" in page for shop in range(100))
+    assert all(f">{shop}</span></th>" in page for shop in range(100))
 
 
 def test_segments_are_compared_by_a_fair_measure():

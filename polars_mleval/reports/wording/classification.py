@@ -64,7 +64,8 @@ def _estimates(frames: Mapping[str, pl.DataFrame], context: Context) -> dict[str
     rows = frames["evaluate"].to_dicts() if "evaluate" in frames else []
     if "auc" in frames:
         area = frames["auc"].rename({"auc": "estimate", "auc_low": "low", "auc_high": "high"})
-        method = getattr(context.metric("roc_auc").interval, "name", None)
+        interval = context.metric("roc_auc").interval
+        method = None if interval is None else interval.name
         rows.append({"metric": "roc_auc", "method": method, **area.row(0, named=True)})
     return {row["metric"]: context.estimate(row) for row in rows}
 
