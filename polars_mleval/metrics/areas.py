@@ -185,6 +185,8 @@ PARTIAL_AUC = RankingMetric(
     definition="The area under the ROC curve from `min_specificity` up, rescaled so that chance "
     "gives 0.5 and a perfect score gives 1",
     source="McClish (1989)",
+    # Few negatives lie within the limit, so each of them counts for more than in the AUC.
+    interval=Score(prior=0.5),
 )
 
 

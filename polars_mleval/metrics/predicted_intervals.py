@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 import polars as pl
 
 from polars_mleval.docstrings import with_shared_parameters
-from polars_mleval.engine.means import MeanMetric
+from polars_mleval.engine.means import MeanMetric, Moments
 from polars_mleval.engine.metric import Parameter
+from polars_mleval.inference.influence import Influence
 from polars_mleval.inference.intervals import Exact
 from polars_mleval.inference.paired import McNemar
 from polars_mleval.inputs.columns import Column, IntoColumn
@@ -24,6 +26,7 @@ from polars_mleval.inputs.roles import (
     INTERVALS,
     Prediction,
 )
+from polars_mleval.inputs.rows import Rows
 from polars_mleval.metrics.bounded import BoundedMean
 from polars_mleval.metrics.values import error, mean_loss
 
@@ -136,6 +139,10 @@ def _penalised_width(inputs: Inputs, level: float) -> list[pl.Expr]:
     return [pl.when(low.is_finite(), high.is_finite()).then(score).otherwise(math.nan)]
 
 
+# As a share of the score. Normal errors miss an 80% interval by 0.13 of it on average.
+_TYPICAL_MISS = 0.15
+
+
 class IntervalScore(MeanMetric):
     def inputs_of(
         self, truth: Column, prediction: Prediction, options: Options, further: Mapping[str, Column]
@@ -145,6 +152,13 @@ class IntervalScore(MeanMetric):
                 f"{self.name} needs the level that the intervals claim, such as `level=0.8`."
             )
         return super().inputs_of(truth, prediction, options, further)
+
+    def influence(self, summary: Moments, rows: Rows) -> Influence:
+        """Misses are rare and costly, so allow for one more than the rows show."""
+        squares = rows.mass_power(2)
+        share = rows.groups.sum(rows.mass if squares is None else squares) / summary.mass**2
+        penalty = 2 / (1 - self.settings["level"]) * _TYPICAL_MISS * self.formula(summary)
+        return replace(super().influence(summary, rows), step=penalty * share)
 
 
 INTERVAL_SCORE = mean_loss(

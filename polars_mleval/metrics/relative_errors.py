@@ -4,17 +4,14 @@ import numpy as np
 import polars as pl
 
 from polars_mleval.docstrings import with_shared_parameters
-from polars_mleval.inference.intervals import Score
 from polars_mleval.inputs import numbers
 from polars_mleval.inputs.columns import IntoColumn
 from polars_mleval.inputs.fields import (
     Inputs,
 )
 from polars_mleval.inputs.roles import (
-    VALUES,
     ValueRoles,
 )
-from polars_mleval.metrics.bounded import BoundedMean
 from polars_mleval.metrics.values import error, mean_loss
 
 WAPE = mean_loss(
@@ -67,16 +64,13 @@ def _symmetric(inputs: Inputs) -> list[pl.Expr]:
     return [pl.when(size == 0).then(0.0).otherwise(2 * error(inputs).abs() / size)]
 
 
-SMAPE = BoundedMean(
+SMAPE = mean_loss(
     name="smape",
     label="symmetric MAPE",
-    roles=VALUES,
     terms=_symmetric,
     definition="mean(2 abs(predicted - truth) / (abs(truth) + abs(predicted))), where 0 / 0 is 0",
-    source="Hyndman and Koehler (2006)",
     range=(0, 2),
-    ideal=0,
-    interval=Score((0, 2)),
+    has_units=False,
 )
 
 

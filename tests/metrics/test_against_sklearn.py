@@ -1,3 +1,5 @@
+"""Odd scores, several classes and rare ones, against scikit-learn and statsmodels."""
+
 from functools import partial
 
 import numpy as np
@@ -10,58 +12,24 @@ from sklearn import metrics as sk
 import polars_mleval as ml
 from tests.support import CLASS_SCORES, CLASSES, close, multiclass, scored, value
 
-BINARY = [
-    (ml.accuracy, sk.accuracy_score, "y", "label"),
-    (ml.balanced_accuracy, sk.balanced_accuracy_score, "y", "label"),
-    (ml.sensitivity, sk.recall_score, "y", "label"),
-    (ml.recall, sk.recall_score, "y", "label"),
-    (ml.specificity, partial(sk.recall_score, pos_label=False), "y", "label"),
-    (ml.precision, sk.precision_score, "y", "label"),
-    (ml.npv, partial(sk.precision_score, pos_label=False), "y", "label"),
-    (ml.f1, sk.f1_score, "y", "label"),
-    (partial(ml.fbeta, beta=2), partial(sk.fbeta_score, beta=2), "y", "label"),
-    (ml.mcc, sk.matthews_corrcoef, "y", "label"),
-    (ml.kappa, sk.cohen_kappa_score, "y", "label"),
-    (ml.roc_auc, sk.roc_auc_score, "y", "p"),
-    (ml.gini, lambda *a, **k: 2 * sk.roc_auc_score(*a, **k) - 1, "y", "p"),
-    (ml.ks, lambda *a, **k: np.abs(np.subtract(*sk.roc_curve(*a, **k)[:2])).max(), "y", "p"),
-    (ml.average_precision, sk.average_precision_score, "y", "p"),
-    (ml.log_loss, sk.log_loss, "y", "p"),
-    (ml.brier, sk.brier_score_loss, "y", "p"),
-    (ml.mse, sk.mean_squared_error, "amount", "guess"),
-    (ml.rmse, sk.root_mean_squared_error, "amount", "guess"),
-    (ml.mae, sk.mean_absolute_error, "amount", "guess"),
-    (ml.median_ae, sk.median_absolute_error, "amount", "guess"),
-    (ml.mape, sk.mean_absolute_percentage_error, "amount", "guess"),
-    (ml.r2, sk.r2_score, "amount", "guess"),
-    (
-        ml.bias,
-        lambda y, x, sample_weight: np.average(x - y, weights=sample_weight),
-        "amount",
-        "guess",
-    ),
-    (
-        partial(ml.pinball, quantile=0.9),
-        partial(sk.mean_pinball_loss, alpha=0.9),
-        "amount",
-        "guess",
-    ),
-]
+RARE = scored(8000, 1, prevalence=0.02, decimals=12)
 
 
-@pytest.mark.parametrize(("ours", "theirs", "truth", "other"), BINARY)
+@pytest.mark.parametrize(
+    ("ours", "theirs", "other"),
+    [
+        (ml.f1, sk.f1_score, "label"),
+        (ml.mcc, sk.matthews_corrcoef, "label"),
+        (ml.roc_auc, sk.roc_auc_score, "p"),
+        (ml.partial_auc, partial(sk.roc_auc_score, max_fpr=0.1), "p"),
+        (ml.average_precision, sk.average_precision_score, "p"),
+        (ml.log_loss, sk.log_loss, "p"),
+    ],
+)
 @pytest.mark.parametrize("weight", [None, "w"])
-def test_two_classes_and_numbers(ours, theirs, truth, other, weight):
-    for frame in (scored(), scored(8000, 1, prevalence=0.02, decimals=12)):
-        arrays = frame[truth].to_numpy(), frame[other].to_numpy()
-        expected = theirs(*arrays, sample_weight=weight and frame[weight].to_numpy())
-        assert value(frame, ours(truth, other, weight=weight)) == close(expected)
-
-
-def test_largest_error():
-    frame = scored()
-    expected = sk.max_error(frame["amount"], frame["guess"])
-    assert value(frame, ml.max_error("amount", "guess")) == close(expected)
+def test_many_rows_with_a_rare_class(ours, theirs, other, weight):
+    expected = theirs(RARE["y"], RARE[other], sample_weight=weight and RARE[weight].to_numpy())
+    assert value(RARE, ours("y", other, weight=weight)) == close(expected)
 
 
 @pytest.mark.parametrize(

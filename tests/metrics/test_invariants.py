@@ -1,177 +1,189 @@
-"""What must hold for every metric in the table, on awkward little frames."""
+"""What must hold for every registered metric, on many awkward little groups."""
 
-from functools import partial
+import inspect
 
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import polars_mleval as ml
 from polars_mleval.metrics.registry import METRICS
+from tests.metrics.cases import CASES, PARAMETERS, awkward, every_case, sample, with_all_columns
 from tests.support import CLASS_SCORES, close, expanded, multiclass, one, same, scored, value
 
-COLUMNS = {
-    "labels": ("y", "label"),
-    "scores": ("y", "p"),
-    "probabilities": ("y", "p"),
-    "values": ("amount", "guess"),
-}
-every_metric = pytest.mark.parametrize("name", METRICS)
+AWKWARD, SAMPLE = awkward(40), sample(120)
+either_weight = pytest.mark.parametrize("weight", [None, "w"])
 
 
-def expression(name, other=None, **options):
-    truth, usual = COLUMNS[METRICS[name].kind]
-    return METRICS[name](truth, usual if other is None else other, **options).alias("estimate")
+def by_group(frame, expression, **options):
+    found = frame.lazy().group_by("g").agg(expression).sort("g").collect(**options)
+    return found["estimate"].to_list()
 
 
-def evaluated(frame, name, **options):
-    truth, other = COLUMNS[METRICS[name].kind]
-    argument = "score" if other == "p" else "predicted"
-    return frame.mleval.evaluate(truth, name, **{argument: other}, resamples=40, **options)
+def assert_is_sound(case, result):
+    lowest, highest = case.metric.range
+    for estimate, low, high, note in result.select("estimate", "low", "high", "note").rows():
+        assert estimate is None or lowest <= estimate <= highest
+        if low is None:
+            assert note
+        else:
+            assert lowest <= low <= estimate <= high <= highest
+            assert low < high
+
+
+@every_case()
+@either_weight
+def test_order_engine_and_interface_do_not_matter(case, weight):
+    shuffled = AWKWARD.sample(fraction=1, shuffle=True, seed=0)
+    result = case.evaluated(AWKWARD, by="g", weight=weight)
+    assert_is_sound(case, result)
+    assert result["estimate"].count() > 5
+    same(result, case.evaluated(shuffled.lazy(), by="g", weight=weight))
+    for frame, engine in [(AWKWARD, "in-memory"), (shuffled, "streaming")]:
+        found = by_group(frame, case.expression(weight=weight), engine=engine)
+        assert found == close(result["estimate"].to_list())
+
+
+@every_case()
+@either_weight
+def test_groups_equal_a_loop_of_filters(case, weight):
+    frame = pl.concat([awkward(2, 1), SAMPLE.with_columns(g=pl.lit(7, pl.Int64))])
+    result, metric = case.evaluated(frame, by="g", weight=weight), case.expression(weight=weight)
+    assert result["g"].to_list() == [None, 1, 7]
+    for row in result.iter_slices(1):
+        part = frame.filter(pl.col("g").eq_missing(row["g"].item()))
+        same(row.drop("g"), case.evaluated(part, weight=weight))
+    assert part.select(metric).item() == close(row["estimate"].item())
+    expected = dict(result.select("g", "estimate").rows())
+    spread = frame.select(metric.over("g"))["estimate"].to_list()
+    assert spread == close([expected[key] for key in frame["g"]])
+
+
+@every_case()
+@either_weight
+def test_counts_equal_expanded_rows(case, weight):
+    frame = AWKWARD.with_row_index("row")
+    copies = expanded(frame).with_columns(
+        query=10 * pl.col("query") + pl.int_range(pl.len()).over("row")
+    )
+    expected = case.evaluated(copies, by="g", weight=weight)
+    frame = frame.filter(pl.col("times").sum().over("g") > 0)
+    same(case.evaluated(frame, by="g", count="times", weight=weight), expected)
+    found = by_group(frame, case.expression(count="times", weight=weight))
+    assert found == close(expected["estimate"].to_list())
+
+
+@every_case()
+def test_no_rows_give_a_null_and_a_note(case):
+    assert SAMPLE.clear().select(case.expression()).item() is None
+    row = one(case.evaluated(SAMPLE.clear()))
+    assert (row["estimate"], row["n"]) == (None, 0)
+    assert "no rows" in row["note"]
+    assert case.evaluated(SAMPLE.clear(), by="g").is_empty()
 
 
 def maybe(strategy):
     return st.one_of(strategy, strategy, strategy, st.none())
 
 
-ROW = st.fixed_dictionaries(
-    {
-        "y": maybe(st.booleans()),
-        "label": maybe(st.booleans()),
-        "p": maybe(st.integers(1, 9).map(lambda tenths: tenths / 10)),
-        "amount": maybe(st.integers(-3, 9).map(lambda thirds: thirds / 3)),
-        "guess": maybe(st.integers(-3, 9).map(float)),
-        "w": st.sampled_from([0.0, 0.1, 1.0, 7.3]),
-        "times": st.integers(0, 3),
-        "g": st.sampled_from(["a", "b", None]),
-    }
-)
-SCHEMA = {
-    name: dtype
-    for name, dtype in scored(2).schema.items()
-    if name in {"y", "label", "p", "amount", "guess", "w", "times", "g"}
+_AMOUNT = maybe(st.integers(1, 40).map(lambda thirds: thirds / 3))
+_COLUMNS = {
+    **dict.fromkeys(["y", "label"], maybe(st.booleans())),
+    **dict.fromkeys(["amount", "guess", "other_guess"], _AMOUNT),
+    "p": maybe(st.integers(0, 10).map(lambda tenths: tenths / 10)),
+    "w": st.sampled_from([0.0, 0.1, 1.0, 7.3]),
 }
-FRAMES = st.one_of(
-    st.lists(ROW, max_size=25).map(partial(pl.DataFrame, schema=SCHEMA)),
-    st.integers(0, 99).map(lambda seed: scored(90, seed, decimals=1)),
+_SCHEMA = scored(2).select(*_COLUMNS).schema
+
+
+@settings(max_examples=100)
+@given(
+    name=st.sampled_from(sorted(CASES)),
+    rows=st.lists(st.fixed_dictionaries(_COLUMNS), max_size=12),
+    weight=st.sampled_from([None, "w"]),
 )
-WEIGHTS = st.sampled_from([None, "w"])
+def test_any_little_frame(name, rows, weight):
+    case, frame = CASES[name], with_all_columns(pl.DataFrame(rows, _SCHEMA))
+    result = case.evaluated(frame, weight=weight)
+    assert_is_sound(case, result)
+    assert value(frame.reverse(), case.expression(weight=weight)) == close(result["estimate"][0])
 
 
-@every_metric
-@given(frame=FRAMES, weight=WEIGHTS)
-def test_order_engine_and_interface_do_not_matter(name, frame, weight):
-    metric = expression(name, weight=weight)
-    expected = frame.select(metric).item()
-    assert expected is None or METRICS[name].range[0] <= expected <= METRICS[name].range[1]
-    assert frame.reverse().select(metric).item() == close(expected)
+@every_case(lambda case: case.truth == "y")
+def test_renamed_labels(case):
+    expected, labels = value(AWKWARD, case.expression()), pl.col("y", "label")
+    words = labels.replace_strict({True: "yes", False: "no"}, return_dtype=pl.String)
+    for renamed, positive in [
+        *(
+            (words.cast(dtype), "yes")
+            for dtype in (pl.String, pl.Categorical, pl.Enum(["yes", "no"]))
+        ),
+        (labels.cast(pl.UInt8), None),
+        (7.0 - labels, 6),
+    ]:
+        frame = AWKWARD.with_columns(renamed.name.keep())
+        assert value(frame, case.expression(positive=positive)) == close(expected)
+
+
+@every_case()
+def test_windows(case):
+    frame, metric = SAMPLE.with_row_index("t").cast({"t": pl.Int64}), case.expression()
+    expected = by_group(frame.with_columns(g=pl.col("t") // 40), metric)
     for engine in ("in-memory", "streaming"):
-        assert frame.lazy().select(metric).collect(engine=engine).item() == close(expected)
-    query = evaluated(frame, name, weight=weight)
-    same(query, evaluated(frame.reverse().lazy(), name, weight=weight))
-    row = one(query)
-    assert row["estimate"] == close(expected)
-    if row["low"] is None:
-        assert row["note"]
-    else:
-        assert row["low"] - 1e-12 <= row["estimate"] <= row["high"] + 1e-12
-        assert row["low"] < row["high"]
+        tumbling = frame.lazy().group_by_dynamic("t", every="40i").agg(metric)
+        assert tumbling.collect(engine=engine)["estimate"].to_list() == close(expected)
+        rolling = frame.lazy().rolling("t", period="40i").agg(metric).collect(engine=engine)
+        assert rolling["estimate"].gather([39, 79, 119]).to_list() == close(expected)
 
 
-@every_metric
-@given(frame=FRAMES, weight=WEIGHTS)
-def test_groups_equal_a_loop_of_filters(name, frame, weight):
-    metric, keys = expression(name, weight=weight), frame["g"].unique().sort().to_list()
-    parts = [frame.filter(pl.col("g").eq_missing(key)) for key in keys]
-    expected = [part.select(metric).item() for part in parts]
-    for source in (frame, frame.lazy()):
-        found = source.group_by("g").agg(metric).sort("g").lazy().collect()
-        assert found["estimate"].to_list() == close(expected)
-    spread = frame.select(metric.over("g"))["estimate"].to_list()
-    assert spread == close([expected[keys.index(key)] for key in frame["g"]])
-    query = evaluated(frame, name, by="g", weight=weight)
-    assert query["g"].to_list() == keys
-    for place, part in enumerate(parts):
-        same(query[place].drop("g"), evaluated(part, name, weight=weight))
+def _has_averages(case):
+    function = getattr(ml, case.metric.name, ml.kappa)
+    return "average" in inspect.signature(function).parameters
 
 
-@every_metric
-@given(frame=FRAMES, weight=WEIGHTS)
-def test_counts_equal_expanded_rows(name, frame, weight):
-    expected = value(expanded(frame), expression(name, weight=weight))
-    assert value(frame, expression(name, count="times", weight=weight)) == close(expected)
-    same(
-        evaluated(frame, name, count="times", weight=weight),
-        evaluated(expanded(frame), name, weight=weight),
-    )
-
-
-@pytest.mark.parametrize("name", [name for name, one in METRICS.items() if one.kind != "values"])
-@given(frame=FRAMES, dtype=st.sampled_from([pl.String, pl.Categorical, pl.Enum(["yes", "no"])]))
-def test_renamed_labels(name, frame, dtype):
-    expected, labels = value(frame, expression(name)), pl.col("y", "label")
-    words = labels.replace_strict({True: "yes", False: "no"}, return_dtype=pl.String).cast(dtype)
-    for renamed, positive in [(words, "yes"), (labels.cast(pl.UInt8), None), (7.0 - labels, 6)]:
-        found = value(frame.with_columns(renamed.name.keep()), expression(name, positive=positive))
-        assert found == close(expected)
-
-
-@every_metric
-@pytest.mark.parametrize("engine", ["in-memory", "streaming"])
-def test_windows(name, engine):
-    frame, metric = scored(120).with_row_index("t").cast({"t": pl.Int64}), expression(name)
-    tumbling = frame.lazy().group_by_dynamic("t", every="40i").agg(metric).collect(engine=engine)
-    expected = [frame.slice(start, 40).select(metric).item() for start in (0, 40, 80)]
-    assert tumbling["estimate"].to_list() == close(expected)
-    rolling = frame.lazy().rolling("t", period="40i").agg(metric).collect(engine=engine)
-    assert rolling["estimate"].gather([39, 79, 119]).to_list() == close(expected)
-
-
+@every_case(_has_averages)
 @pytest.mark.parametrize("average", ["macro", "weighted", "micro"])
-@pytest.mark.parametrize(
-    "name",
-    [
-        name
-        for name, one in METRICS.items()
-        if one.kind in ("labels", "scores") and "kappa_" not in name
-    ],
-)
-def test_several_classes_by_group_and_count(name, average):
-    frame, other = multiclass(90), "label" if METRICS[name].kind == "labels" else CLASS_SCORES
-    options = {} if name == "kappa" else {"average": average}
-    found = frame.group_by("g").agg(expression(name, other, count="times", **options)).sort("g")
-    expected = [
-        value(expanded(frame).filter(g=key), expression(name, other, **options)) for key in "abc"
-    ]
-    assert found["estimate"].to_list() == close(expected)
+def test_several_classes_by_group_and_count(case, average):
+    frame, other = multiclass(90), "label" if case.prediction == "label" else CLASS_SCORES
+    found = by_group(frame, case.expression(other, count="times", average=average))
+    metric = case.expression(other, average=average)
+    assert found == close([value(expanded(frame).filter(g=key), metric) for key in "abc"])
 
 
-@given(frame=FRAMES, weight=WEIGHTS)
-def test_queries_equal_expressions(frame, weight):
+@either_weight
+def test_queries_equal_expressions(weight):
     options = {"by": "g", "weight": weight}
     for query in [
-        frame.mleval.confusion("y", "label", **options),
-        frame.mleval.regression("amount", "guess", **options),
-        frame.mleval.auc("y", "p", **options).rename({"auc": "roc_auc"}),
+        AWKWARD.mleval.confusion("y", "label", **options),
+        AWKWARD.mleval.regression("amount", "guess", **options),
+        AWKWARD.mleval.auc("y", "p", **options).rename({"auc": "roc_auc"}),
     ]:
         names = [name for name in query.columns if name in METRICS]
-        each = {name: expression(name, weight=weight) for name in names}
-        same(query.select("g", *names), frame.group_by("g").agg(**each).sort("g"))
+        each = {name: CASES[name].expression(weight=weight) for name in names}
+        same(query.select("g", *names), AWKWARD.group_by("g").agg(**each).sort("g"))
 
 
-@pytest.mark.parametrize("name", dir(pl.col("y").mleval))
-def test_the_namespace_is_the_function(name):
-    frame, (truth, other) = scored(), COLUMNS[METRICS[name].kind]
-    found = frame.select(getattr(pl.col(truth).mleval, name)(pl.col(other)))
-    assert found.to_dicts() == [{name: close(value(frame, expression(name)))}]
+@every_case()
+def test_each_metric_has_a_function_and_a_method(case):
+    name, metric = case.metric.name, case.metric
+    options = {own: PARAMETERS[own] for own in metric.parameter_names if own in PARAMETERS}
+    if name.startswith("kappa_"):
+        name, options["weighting"] = name.split("_")
+    columns = case.prediction if isinstance(case.prediction, tuple) else [case.prediction]
+    shared = {"weight": "w", "count": "times"}
+    found = getattr(pl.col(case.truth).mleval, name)(*columns, **options, **shared)
+    assert SAMPLE.select(found).to_dicts() == [
+        {name: close(value(SAMPLE, case.expression(**shared)))}
+    ]
+    function = getattr(ml, name)
+    documented = function.__doc__.split("Parameters")[1].split("Returns")[0]
+    assert [own for own in inspect.signature(function).parameters if own not in documented] == []
 
 
-@pytest.mark.parametrize("name", [name for name, one in METRICS.items() if one.kind != "labels"])
-def test_a_scalar_prediction_is_a_constant_column(name):
-    frame, mean = scored(), pl.col(COLUMNS[METRICS[name].kind][1]).mean()
-    for scalar in (mean, pl.lit(0.3)):
-        expected = value(frame.with_columns(same=scalar), expression(name, "same"))
-        assert frame.select(expression(name, scalar)).item() == close(expected)
-        assert one(frame.lazy().group_by(pl.col("g") != "").agg(expression(name, scalar)))[
-            "estimate"
-        ] == close(expected)
+@every_case(lambda case: case.prediction in ("p", "guess"))
+def test_a_scalar_prediction_is_a_constant_column(case):
+    for scalar in (pl.col(case.prediction).mean(), pl.lit(0.3)):
+        expected = value(SAMPLE.with_columns(same=scalar), case.expression("same"))
+        assert SAMPLE.select(case.expression(scalar)).item() == close(expected)
+        assert by_group(SAMPLE.with_columns(g=0), case.expression(scalar)) == close([expected])

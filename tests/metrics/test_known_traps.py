@@ -60,27 +60,27 @@ VALUES = [
     ("mse", [1, 2], [None, None], None),
     ("accuracy", ["a", "b"], [None, None], None),
 ]
+# Those that `auc`, `confusion` or `regression` also give.
+QUERIED = {"roc_auc", "sensitivity", "specificity", "precision", "mcc", "mse", "mae", "r2", "mape"}
 
 
 @pytest.mark.parametrize(
     ("name", "truth", "other", "expected"),
     VALUES,
-    ids=lambda one: one if isinstance(one, str) else "",
+    ids=lambda item: item if isinstance(item, str) else "",
 )
 def test_value_through_each_interface(name, truth, other, expected):
     frame, metric = pl.DataFrame({"y": truth, "x": other, "g": 1}), getattr(ml, name)("y", "x")
-    kind = METRICS[name].kind
+    roles = METRICS[name].roles
     assert frame.select(metric).item() == close(expected)
     for source in (frame, frame.lazy()):
         assert one(source.group_by("g").agg(metric))[name] == close(expected)
         row = one(source.mleval.evaluate("y", name, predicted="x", score="x", by="g"))
         assert row["estimate"] == close(expected)
         assert expected is not None or row["note"]
-        query = {"labels": ml.confusion, "values": ml.regression}.get(kind, ml.auc)
-        if (
-            name in ("roc_auc", "sensitivity", "specificity", "precision", "mcc")
-            or kind == "values"
-        ):
+        query = ml.regression if roles.task == "regression" else ml.confusion
+        query = ml.auc if name == "roc_auc" else query
+        if name in QUERIED:
             row = one(query(source, "y", "x"))
             assert row[name.removeprefix("roc_")] == close(expected)
             assert row["n_missing"] == frame["x"].null_count()
@@ -114,7 +114,7 @@ REFUSALS = [
 @pytest.mark.parametrize(
     ("name", "truth", "other", "message"),
     REFUSALS,
-    ids=lambda one: one if isinstance(one, str) else "",
+    ids=lambda item: item if isinstance(item, str) else "",
 )
 def test_refusal_through_each_interface(name, truth, other, message):
     frame, metric = pl.DataFrame({"y": truth, "x": other, "g": 1}), getattr(ml, name)("y", "x")
