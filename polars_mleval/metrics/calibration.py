@@ -131,7 +131,8 @@ class CalibrationError(Metric[Gaps]):
         values = (values - groups.spread(self.formula(summary))) / groups.spread(summary.mass)
         # The mean size of a normal error is sqrt(2 / pi) of its standard deviation.
         bias = bins.sum(np.sqrt(2 / np.pi * variances))
-        return Influence(values, nominal_variance=bins.sum(variances), bias=bias)
+        # Chance inflates two models' errors unequally, which a paired test must allow for.
+        return Influence(values, step=bias / 2, nominal_variance=bins.sum(variances), bias=bias)
 
 
 ECE = CalibrationError(

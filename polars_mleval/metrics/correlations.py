@@ -25,7 +25,7 @@ _OF_A_CORRELATION: dict[str, Any] = {
     "roles": VALUES,
     "undefined": "the truth or the prediction is constant",
     "range": (-1, 1),
-    "interval": Student(FISHER),
+    "interval": Student(FISHER, usual_skewness=1.8),
     # Pooled, the folds' differing means would count as a negative correlation.
     "pools_over_folds": False,
 }

@@ -22,6 +22,7 @@ from polars_mleval.inputs.options import (
     check_integer,
 )
 from polars_mleval.inputs.rows import Rows, bundled
+from polars_mleval.kernels.segments import Array
 from polars_mleval.metrics.values import error, mean_loss
 
 RELATIVE_MAE = mean_loss(
@@ -165,19 +166,26 @@ def naive_mae(truth: IntoColumn, *, time: IntoColumn, season: int = 1) -> pl.Exp
 
 
 def _seasonal_change(rows: Rows, season: int) -> pl.Series:
-    series, name = rows.groups.ids, rows.inputs.fields["time"].column.name
-    keys = series * len(series) + ranks(name, rows.frame["time"])
-    order = np.argsort(keys, kind="stable")
-    repeated = order[1:][np.diff(keys[order]) == 0]
-    if len(repeated):
-        raise MlevalError(
-            f"Column {shown(name)} holds {rows.frame['time'][int(repeated[0])]} more than once in "
-            "a series, so the rows have no one order. Compute naive_mae for each series, with "
-            "`group_by` or `over`, after adding up the rows of each time."
-        )
-    values = rows.values("truth")[order]
+    values, series = rows.values("truth")[_in_time_order(rows)], rows.groups.ids
     changes = np.abs(values[season:] - values[:-season])
     known = (series[season:] == series[:-season]) & ~np.isnan(changes)
     pairs = rows.groups.keeping(np.flatnonzero(known))
     with np.errstate(invalid="ignore"):
         return pl.Series(pairs.sum(changes[known]) / pairs.sizes, nan_to_null=True)
+
+
+def _in_time_order(rows: Rows) -> Array | slice:
+    times, name = rows.frame["time"], rows.inputs.fields["time"].column.name
+    falls = (times[1:] <= times[:-1]).arg_true().to_numpy()
+    if np.isin(falls, rows.groups.lasts).all():
+        return slice(None)
+    keys = rows.groups.ids * len(times) + ranks(name, times)
+    order = np.argsort(keys)
+    repeated = order[1:][np.diff(keys[order]) == 0]
+    if len(repeated):
+        raise MlevalError(
+            f"Column {shown(name)} holds {times[int(repeated[0])]} more than once in a series, so "
+            "the rows have no one order. Compute naive_mae for each series, with `group_by` or "
+            "`over`, after adding up the rows of each time."
+        )
+    return order

@@ -105,7 +105,8 @@ def test_a_difference_has_an_interval_as_wide_as_the_paired_bootstraps(case, des
     found, resampled = (one(case.compared(frame, **options, **own)) for own in ({}, BOOTSTRAP))
     assert found["difference"] == close(found["estimate"] - found["baseline_estimate"])
     assert found["low"] < found["difference"] < found["high"]
-    assert (found["low"] + found["high"]) / 2 == pytest.approx(
-        found["difference"], abs=width(found) / 20
-    )
-    assert 0.8 < width(found) / width(resampled) < 1.3
+    middle = (found["low"] + found["high"]) / 2
+    assert middle == pytest.approx(found["difference"], abs=width(found) / 20)
+    # The test of a metric that noise inflates also allows for unequal inflation.
+    widest = 1.3 if case.metric.interval.suits_percentiles else 2
+    assert 0.8 < width(found) / width(resampled) < widest
