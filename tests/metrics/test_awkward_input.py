@@ -53,9 +53,7 @@ def test_a_vast_prediction_gives_a_value_or_a_true_note(case):
     frame[0, "guess"] = 1e160
     row = one(case.evaluated(frame))
     assert row["n"] == 20
-    if row["estimate"] is None:
-        assert "too large for Float64" in row["note"]
-    elif row["low"] is None and case.metric.interval is not None:
+    if row["estimate"] is None or (row["low"] is None and case.metric.interval is not None):
         assert "too large for Float64" in row["note"]
 
 

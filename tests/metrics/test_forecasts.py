@@ -16,7 +16,12 @@ HISTORY = pl.DataFrame({"day": [4, 1, 3, 2, 5], "y": [8, 1, None, 2, 16]})
 @pytest.mark.parametrize(("season", "expected"), [(1, (1 + 8) / 2), (2, 6), (4, 15), (5, None)])
 @pytest.mark.parametrize(
     "time",
-    [pl.col("day"), pl.col("day") / 7, pl.date(2024, "day", 1), pl.col("day").cast(pl.Decimal)],
+    [
+        pl.col("day"),
+        pl.col("day") / 7,
+        pl.date(2024, "day", 1),
+        pl.col("day").cast(pl.Decimal(5, 1)),
+    ],
 )
 def test_the_naive_error_follows_time_and_keeps_a_nulls_place(season, expected, time):
     scale = ml.naive_mae("y", time=time, season=season)
