@@ -23,9 +23,8 @@ from polars_mleval.inputs.rows import Rows
 from polars_mleval.kernels.segments import Array, Segments, occurring, tally
 
 
-def even_bin(inputs: Inputs, probability: pl.Expr, bins: int | None = None) -> pl.Expr:
+def even_bin(inputs: Inputs, probability: pl.Expr, bins: int) -> pl.Expr:
     """The bin of each probability. A bin includes its upper edge, in the column's own type."""
-    bins = bins or inputs.options.bins  # Shim
     dtype = inputs.fields[(inputs.score_roles or ["score"])[0]].column.dtype
     edges = [in_own_type(edge / bins, dtype) for edge in range(bins + 1)]
     nearest = (probability * bins).round().cast(pl.Int32, strict=False).clip(0, bins)

@@ -177,11 +177,3 @@ def accuracy(
         weight=weight,
         count=count,
     )
-
-
-def __getattr__(name: str) -> Any:  # Shim
-    if not name.isupper():
-        raise AttributeError(name)
-    from polars_mleval.metrics.registry import METRICS
-
-    return METRICS[name.lower()]

@@ -11,15 +11,10 @@ from polars_mleval.inputs.fields import Inputs, IntoScores
 from polars_mleval.inputs.labels import holds
 from polars_mleval.inputs.options import Label
 from polars_mleval.inputs.roles import PROBABILITIES
-from polars_mleval.inputs.rows import Rows
 from polars_mleval.kernels.threads import for_blocks
 from polars_mleval.metrics.values import mean_loss
 
 _EPSILON = sys.float_info.epsilon
-
-
-def check_probabilities(rows: Rows) -> None:
-    """Shim."""
 
 
 def _outcomes(inputs: Inputs) -> list[tuple[pl.Expr, pl.Expr]]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -206,11 +206,3 @@ def typical_share(rows: Rows, chosen: Array) -> Array:
     """One over the number of equal rows that the chosen rows of each group come to."""
     whole, squares = rows.groups.dot(chosen, rows.mass), rows.mass_power(2)
     return 1 / whole if squares is None else rows.groups.dot(chosen, squares) / whole**2
-
-
-def __getattr__(name: str) -> Any:  # Shim
-    if name != "ROC_AUC":
-        raise AttributeError(name)
-    from polars_mleval.metrics.areas import ROC_AUC
-
-    return ROC_AUC

@@ -14,14 +14,16 @@ from polars_mleval.kernels.segments import Array, Segments
 from polars_mleval.kernels.sorting import ordering
 from polars_mleval.metrics.result_lists import Hits, RetrievalMetric
 
+_DEEPEST = 10**9
+
 
 def _check_depth(name: str, k: Any) -> None:
     if k is not None:
-        check_integer(name, k, 1)
+        check_integer(name, k, 1, _DEEPEST)
 
 
 _ANY_DEPTH = (Parameter("k", None, _check_depth),)
-_FIRST_TEN = (Parameter("k", 10, partial(check_integer, low=1)),)
+_FIRST_TEN = (Parameter("k", 10, partial(check_integer, low=1, high=_DEEPEST)),)
 _TEXTBOOK = "Manning, Raghavan and Schütze (2008)"
 
 

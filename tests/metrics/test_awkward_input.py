@@ -73,7 +73,7 @@ def test_a_probability_just_past_its_range_counts_as_the_end(case):
 
 
 def test_drawn_games_are_sent_to_the_squared_error():
-    frame = pl.DataFrame({"y": [1, 0.5, 0], "p": [0.8, 0.6, 0.3]})
+    frame = pl.DataFrame({"y": [1.0, 0.5, 0.0], "p": [0.8, 0.6, 0.3]})
     with pytest.raises(ml.MlevalError, match="`mse`") as raised:
         value(frame, ml.brier("y", "p"))
     assert "threshold" not in str(raised.value)

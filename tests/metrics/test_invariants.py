@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import polars_mleval as ml
+from polars_mleval.engine import estimation
 from polars_mleval.metrics.registry import METRICS
 from tests.metrics.cases import CASES, PARAMETERS, awkward, every_case, sample, with_all_columns
 from tests.support import CLASS_SCORES, close, expanded, multiclass, one, same, scored, value
@@ -72,6 +73,15 @@ def test_counts_equal_expanded_rows(case, weight):
     same(case.evaluated(frame, by="g", count="times", weight=weight), expected)
     found = by_group(frame, case.expression(count="times", weight=weight))
     assert found == close(expected["estimate"].to_list())
+
+
+@every_case(lambda case: case.metric.reduction.merges)
+def test_streamed_rows_equal_rows_in_memory(case, monkeypatch):
+    options = {"by": "g", "weight": "w", "count": "times"}
+    expected = case.evaluated(SAMPLE, **options), case.compared(SAMPLE, **options)
+    monkeypatch.setattr(estimation, "MOST_ROWS_KEPT", 10)
+    same(case.evaluated(SAMPLE.lazy(), **options), expected[0])
+    same(case.compared(SAMPLE.lazy(), **options), expected[1])
 
 
 @every_case()
