@@ -6,32 +6,26 @@ import polars as pl
 
 from polars_mleval.docstrings import with_shared_parameters
 from polars_mleval.engine.metric import Parameter
-from polars_mleval.inputs.columns import Column, IntoColumn
+from polars_mleval.inputs.columns import IntoColumn
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import (
     Inputs,
     IntoScores,
 )
 from polars_mleval.inputs.labels import holds
-from polars_mleval.inputs.options import Options, check_integer
+from polars_mleval.inputs.options import check_integer
 from polars_mleval.inputs.roles import (
-    Prediction,
-    ScoreRoles,
+    SCORES,
 )
 from polars_mleval.metrics.bounded import BoundedMean
 
 
-class _ScoresByClass(ScoreRoles):
-    def _inputs(self, truth: Column, prediction: Prediction, options: Options) -> Inputs:
-        if isinstance(prediction, Column):
-            raise MlevalError(
-                "top_k_accuracy needs a score for each class: pass a mapping from class to column, "
-                'such as {"a": "score_a", "b": "score_b", "c": "score_c"}.'
-            )
-        return super()._inputs(truth, prediction, options)
-
-
 def _credit(inputs: Inputs, k: int) -> list[pl.Expr]:
+    if not inputs.scored:
+        raise MlevalError(
+            "top_k_accuracy needs a score for each class: pass a mapping from class to column, "
+            'such as {"a": "score_a", "b": "score_b", "c": "score_c"}.'
+        )
     truth, scores = inputs.fields["truth"], [inputs[role] for role in inputs.score_roles]
     of_truth = pl.coalesce(
         pl.when(holds(truth.column, truth.expr, label)).then(score)
@@ -45,7 +39,7 @@ def _credit(inputs: Inputs, k: int) -> list[pl.Expr]:
 TOP_K_ACCURACY = BoundedMean(
     name="top_k_accuracy",
     label="top-k accuracy",
-    roles=_ScoresByClass(),
+    roles=SCORES,
     terms=_credit,
     parameters=(Parameter("k", 2, partial(check_integer, low=1)),),
     definition="The share of rows whose true class has one of the `k` highest scores; tied classes "
