@@ -123,5 +123,7 @@ def test_metrics_that_need_one_class_or_all_of_them():
     with pytest.raises(ml.MlevalError, match="a score for each class"):
         value(frame, ml.top_k_accuracy("y", "p_bee"))
     assert value(frame, ml.top_k_accuracy("y", CLASS_SCORES, k=4)) == 1
-    validated = frame.mleval.cross_validate("y ~ p_ant", "lda", metrics="top_k_accuracy", k=4)
-    assert validated.scores["top_k_accuracy"].min() == 1
+    any_class = ml.metric("top_k_accuracy", k=4, name="any")
+    assert (
+        frame.mleval.cross_validate("y ~ p_ant", "lda", metrics=any_class).scores["any"].min() == 1
+    )
