@@ -155,8 +155,8 @@ class IntervalScore(MeanMetric):
 
     def influence(self, summary: Moments, rows: Rows) -> Influence:
         """Misses are rare and costly, so allow for one more than the rows show."""
-        squares = rows.mass_power(2)
-        share = rows.groups.sum(rows.mass if squares is None else squares) / summary.mass**2
+        squares, whole = rows.mass_power(2), rows.groups.sum(rows.mass)
+        share = 1 / whole if squares is None else rows.groups.sum(squares) / whole**2
         penalty = 2 / (1 - self.settings["level"]) * _TYPICAL_MISS * self.formula(summary)
         return replace(super().influence(summary, rows), step=penalty * share)
 
