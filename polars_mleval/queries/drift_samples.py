@@ -74,6 +74,8 @@ class Samples:
     # Whole numbers that the user did not ask for by name, and so may be row numbers.
     suspects: Sequence[str]
     unsuitable: Mapping[str, str]
+    # Whether the user named no columns, so that one which cannot be compared is no mistake.
+    is_default: bool
 
     @classmethod
     def of(
@@ -113,7 +115,7 @@ class Samples:
             Sample(current, shared, new_values),
             Sample(reference, reference_shared, old_values),
         )
-        return cls(*samples, names, text, suspects, unsuitable)
+        return cls(*samples, names, text, suspects, unsuitable, is_default)
 
     def survey(self) -> tuple[int, dict[str, str]]:
         """The reference's number of rows, and why each column that is left out is."""
@@ -134,6 +136,12 @@ class Samples:
             is_dense = (before[f"{name} span"] or 0) < 1.5 * before[name]
             if is_dense and _looks_like_id(before[name], before["size"]):
                 skipped[name] = f"{_ID}; if it is none, name it in `columns=`"
+        if skipped and not self.is_default:
+            name, reason = next(iter(skipped.items()))
+            raise MlevalError(
+                f"Column {shown(self.names[name])} is {reason}. Leave it out of `columns`, or if "
+                "it holds numbers or dates as text, convert it."
+            )
         return before["rows"], skipped
 
 

@@ -183,7 +183,8 @@ def _check_levels(attribute: Column, values: pl.Series) -> None:
     if len(levels) > _MOST_LEVELS:
         raise MlevalError(
             f"Column {shown(attribute.name)} has {len(levels):,} levels, and the limit for an "
-            f"attribute is {_MOST_LEVELS:,}. If it is a measurement, cut it into bands first."
+            f"attribute is {_MOST_LEVELS:,}. Is it an ID? If it is a measurement, cut it into "
+            "bands first."
         )
     check_spelling(shown(attribute.name), levels, declared_labels([attribute.dtype]))
 

@@ -162,6 +162,8 @@ def test_ids_dates_and_lists_are_set_aside_with_a_note():
     assert result["drifted"].to_list() == [None, None, None, False, None]
     assert result["note"].str.starts_with("not compared").sum() == 4
     assert frame[200:].mleval.drift(frame[:200], ["row", "day"])["drifted"].all()
+    with pytest.raises(ml.MlevalError, match="'key' is not compared: it looks like an ID"):
+        frame.mleval.drift(frame, "key")
 
 
 def test_the_same_values_in_other_types_do_not_drift():
