@@ -187,6 +187,7 @@ PARTIAL_AUC = RankingMetric(
     source="McClish (1989)",
     # Few negatives lie within the limit, so each of them counts for more than in the AUC.
     interval=Score(prior=0.5),
+    paired_test=PairedTest(prior=2),
 )
 
 

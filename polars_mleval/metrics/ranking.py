@@ -87,12 +87,22 @@ class Ranking:
     @cached_property
     def sweeps(self) -> list[Sweep]:
         # An influence has sorted the rows already.
-        return [own.sweep for own in self.by_row] if "by_row" in vars(self) else self._sweep()
+        return [self.only.sweep] if "only" in vars(self) else self._sweep()
 
     @cached_property
-    def by_row(self) -> list[RowSweep]:
+    def only(self) -> RowSweep:
+        """`by_row` for the positive class or a micro average, which have a single sweep."""
+        [only] = self.by_row()
+        return only
+
+    def by_row(self) -> Iterator[RowSweep]:
+        """One class at a time, since each takes several numbers for every row."""
         mass = _own_mass(self._rows, self.scope)
-        return [RowSweep.of(*problem, mass) for problem in _problems(self._rows, self.scope)]
+        return (RowSweep.of(*problem, mass) for problem in _problems(self._rows, self.scope))
+
+    def labels(self) -> Iterator[Array]:
+        """For each sweep, which of its rows are positive."""
+        return (labels for _, labels, _ in _problems(self._rows, self.scope))
 
 
 def _own_mass(rows: Rows, scope: str) -> Array | None:
@@ -168,32 +178,36 @@ class RankingMetric(Metric[Ranking]):
 
     def influence(self, summary: Ranking, rows: Rows) -> Influence:
         width = self.range[1] - self.range[0]
-        each = [self.of_sweep(own.sweep, **self.settings) for own in summary.by_row]
-        by_class = (
-            own.to_rows(*self.slopes(own.sweep, value, **self.settings))
-            for own, value in zip(summary.by_row, each, strict=True)
-        )
+        if summary.scope not in ("positive", "micro"):
+            values = [self.of_sweep(own, **self.settings) for own in summary.sweeps]
+            return _influence_on_average(summary, rows, values, self._by_row, width)
+        only = summary.only
+        slopes = self._by_row(only, self.of_sweep(only.sweep, **self.settings))
         if summary.scope == "positive":
-            labels = summary.by_row[0].labels
-            return Influence(next(by_class), [labels, ~labels], step_of_strata=width)
-        if summary.scope == "micro":
-            values = next(by_class).reshape(len(rows.frame), len(rows.inputs.scored)).sum(axis=1)
-            return Influence(values, step_of_strata=width)
-        return _influence_on_average(summary, rows, each, by_class, width)
+            return Influence(slopes, [only.labels, ~only.labels], step_of_strata=width)
+        slopes = slopes.reshape(len(rows.frame), len(rows.inputs.scored)).sum(axis=1)
+        return Influence(slopes, step_of_strata=width)
+
+    def _by_row(self, own: RowSweep, value: Array) -> Array:
+        return own.to_rows(*self.slopes(own.sweep, value, **self.settings))
 
 
 def _influence_on_average(
-    summary: Ranking, rows: Rows, each: list[Array], by_class: Iterator[Array], width: float
+    summary: Ranking,
+    rows: Rows,
+    each: list[Array],
+    by_row: Callable[[RowSweep, Array], Array],
+    width: float,
 ) -> Influence:
-    """From each class's value, and the rows' influence on it."""
-    groups, positives = rows.groups, [own.sweep.positives for own in summary.by_row]
+    """From each class's value, and the function that gives the rows' influence on it."""
+    groups, positives = rows.groups, [own.positives for own in summary.sweeps]
     mean, shares = averaged(summary.scope, each, positives), class_shares(summary.scope, positives)
     values, step = np.zeros(len(rows.frame)), np.zeros(len(groups))
-    for own, value, share, slopes in zip(summary.by_row, each, shares, by_class, strict=True):
-        values += np.where(groups.spread(share) > 0, slopes * groups.spread(share), 0)
+    total = np.sum(positives, axis=0)
+    for own, value, share in zip(summary.by_row(), each, shares, strict=True):
+        values += np.where(groups.spread(share) > 0, by_row(own, value) * groups.spread(share), 0)
         if summary.scope == "weighted":
-            reweighing = groups.spread((value - mean) / np.sum(positives, axis=0))
-            values += np.where(own.labels, reweighing, 0)
+            values += np.where(own.labels, groups.spread((value - mean) / total), 0)
         step = np.fmax(step, share * typical_share(rows, own.labels))
     if summary.scope == "hand_till":
         slot, slots = _class_slots(rows)

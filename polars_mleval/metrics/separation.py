@@ -52,11 +52,12 @@ def _ks_slopes(sweep: Sweep, value: Array) -> StepSlopes:
 class LargestGap(RankingMetric):
     def influence(self, summary: Ranking, rows: Rows) -> Influence:
         """Noise alone gives a gap of up to 1.48 of these errors, and its standard error is half."""
-        variances = [_noise(rows, own.labels) for own in summary.by_row]
-        positives = [own.sweep.positives for own in summary.by_row]
+        influence = super().influence(summary, rows)
+        variances = [_noise(rows, labels) for labels in summary.labels()]
+        positives = [own.positives for own in summary.sweeps]
         bias = averaged(summary.scope, list(np.sqrt(variances)), positives) / 2
         nominal = averaged(summary.scope, variances, positives) / 4 / len(variances)
-        return replace(super().influence(summary, rows), bias=bias, nominal_variance=nominal)
+        return replace(influence, bias=bias, nominal_variance=nominal)
 
 
 def _noise(rows: Rows, labels: Array) -> Array:
