@@ -121,7 +121,14 @@ class Transform:
         return pl.map_batches(arguments, self._apply, self.dtype, is_elementwise=True)
 
     def _apply(self, columns: Sequence[pl.Series]) -> pl.Series:
-        given = pl.DataFrame(columns)
+        # A constant key comes as a single value.
+        size = len(columns[0])
+        given = pl.DataFrame(
+            [
+                column if len(column) == size else column.new_from_index(0, size)
+                for column in columns
+            ]
+        )
         rows, group = given.drop(self.groups.names), self.groups.of(given)
         known = rows.select(pl.all_horizontal(pl.all().is_not_null())).to_series()
         known &= group.is_not_null()

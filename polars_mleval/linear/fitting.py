@@ -117,6 +117,7 @@ class _Search:
         else:
             self.best, self.deviance = start, found.deviance
             self.trial = self.solution.after(start)
+            self.gain = (self.solution.effects**2).sum(axis=1)
 
     def _flat_fit(self) -> Array:
         """Valid coefficients to fall back on, if the first step gives means that cannot be."""
@@ -143,8 +144,11 @@ class _Search:
         reached, is_still = found.deviance, found.move < _STILL_MOVING
         size = abs(reached) + 0.1 * self.unit
         settled = self.active & (abs(reached - self.deviance) < _SETTLED * size)
-        worse = self.active & ~settled & ~(reached < self.deviance)
-        self.like_r &= ~worse & (is_still | ~settled)
+        # After a step that promised next to nothing, a rise in deviance is rounding error.
+        is_harmless = is_still & (self.gain < _SETTLED * size) & np.isfinite(reached)
+        rose = self.active & ~settled & ~(reached < self.deviance)
+        worse = rose & ~is_harmless
+        self.like_r &= ~rose & (is_still | ~settled)
         self.stalled |= settled & ~is_still
         self.deviance = np.where(self.active & ~worse, reached, self.deviance)
         self._finish(self.like_r & settled)

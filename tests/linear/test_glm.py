@@ -168,3 +168,15 @@ def test_an_offset_in_the_formula():
     assert line.predict(frame).select((pl.col("amount") - pl.col("predicted")).sum()).item() == (
         pytest.approx(0, abs=1e-9)
     )
+
+
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
+def test_huge_counts_converge(family):
+    generator, x = np.random.default_rng(0), np.linspace(0, 1, 300)
+    noise = generator.gamma(25, 1 / 25, 300) if family == "negative_binomial" else 1
+    frame = pl.DataFrame({"x": x, "y": generator.poisson(1e10 * np.exp(x) * noise)})
+    # Such counts are all but continuous, where a negative binomial is a gamma distribution.
+    expected = frame.mleval.glm("y ~ x", "gamma", link="log").coefficients["estimate"].to_list()
+    assert frame.mleval.glm("y ~ x", family).coefficients["estimate"].to_list() == close(
+        expected, 1e-5
+    )

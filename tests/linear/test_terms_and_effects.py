@@ -108,3 +108,42 @@ def test_a_level_that_another_term_computes_with_has_no_effect_of_its_own():
 def test_the_effects_of_an_array():
     model = FRAME.with_columns(v=pl.concat_arr("p", "q")).mleval.lm("amount ~ v")
     same(model.marginal_effects(), model.coefficients[1:])
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("amount ~ p * y", {"cluster": "customer"}),
+        ("amount ~ p * y", {"weight": "w"}),
+        ("y ~ p * label", {"family": "binomial", "cluster": "customer"}),
+        ("y ~ p * label", {"family": "binomial", "vcov": "HC3", "link": "probit"}),
+        ("customer ~ p * y", {"family": "poisson"}),
+        ("customer ~ p * y", {"family": "negative_binomial"}),
+        ("amount ~ p * y", {"family": "gamma"}),
+    ],
+    ids=str,
+)
+def test_groups_without_a_fit_spoil_no_result_of_the_others(formula, options):
+    odd = [
+        FRAME[:1],
+        FRAME[:9].with_columns(p=None),
+        FRAME[:40].with_columns(y=False, customer=0, amount=1.0),
+    ]
+    parts = [part.with_columns(part=key) for key, part in enumerate([FRAME, *odd])]
+    call = ml.glm if "family" in options else ml.lm
+
+    def results(frame, by=None):
+        model = call(frame, formula, by=by, **options)
+        smaller = call(frame, formula.replace("*", "+"), by=by, **options)
+        assert str(model)
+        return [
+            *(model.coefficients, model.statistics, model.covariance, model.vif()),
+            *(model.test_terms(), model.contrast("2 * p"), model.marginal_effects()),
+            *(model.anova(), model.anova(smaller), model.diagnostics()),
+            model.predict(frame, interval="confidence"),
+        ]
+
+    grouped = results(pl.concat(parts, how="vertical_relaxed"), "part")
+    for found, expected in zip(grouped, results(FRAME), strict=True):
+        same(found.filter(part=0).drop("part"), expected, 1e-7)
+        assert "p_value" not in found or found.filter(pl.col("part") > 0)["p_value"].count() == 0
