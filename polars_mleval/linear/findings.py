@@ -94,7 +94,8 @@ def _terms(found: Assessment, terms: pl.DataFrame) -> list[str]:
             allowing += f" and for {tested:,} tests"
             claim = "no single term has a clear effect"
         if moves:
-            claim = f"{found.fitted.family.predicts.format(name)} {', and '.join(moves)}"
+            joined = ", and ".join(filter(None, [", ".join(moves[:-1]), moves[-1]]))
+            claim = f"{found.fitted.family.predicts.format(name)} {joined}"
         sentences.append(f"{allowing}, {claim}.")
     if untested := terms.filter(verdict="untested")["term"].to_list():
         sentences.append(f"No test is possible for {numbers.series(untested, 10)}.")
@@ -163,7 +164,8 @@ def _errors(found: Assessment) -> str:
         found.fitted.theta is not None and kind == "classical" and np.isfinite(covariance.df).any()
     ):
         kind += ", with t tests where there are too few rows to take theta as known"
-    return f"Standard errors are {kind}. Intervals are Wald's."
+    intervals = "" if found.fitted.is_linear else " Intervals are Wald's."
+    return f"Standard errors are {kind}.{intervals}"
 
 
 def _codings(design: Design) -> list[str]:
