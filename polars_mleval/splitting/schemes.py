@@ -59,6 +59,8 @@ class Scheme:
     values: pl.DataFrame
     gap: Span | None = None
     window: Span | None = None
+    # Which rows have all their predictors, unless all do.
+    is_complete: Array | None = None
 
     @cached_property
     def codes(self) -> dict[str, Array]:
@@ -94,9 +96,35 @@ class Scheme:
         timed = "time" in self.codes
         folds = []
         for repeat in range(repeats):
-            parts = self.splitter.assign(self.codes, rows, np.ones(k + timed), repeat, inner=inner)
+            parts = None if inner else self._complete_rows_first(k, repeat)
+            if parts is None:
+                shares = np.ones(k + timed)
+                parts = self.splitter.assign(self.codes, rows, shares, repeat, inner=inner)
             folds += self._folds(rows, parts, list(range(-timed, k)), repeat)
         return folds
+
+    def _complete_rows_first(self, k: int, repeat: int) -> Array | None:
+        """All rows' parts, such that the complete rows have those that they would have alone.
+
+        This is part of what a seed means. It is None where it does not apply.
+        """
+        if self.is_complete is None or {"time", "id"} & set(self.codes):
+            return None
+        complete = np.flatnonzero(self.is_complete)
+        if self.units(complete)[1] < k:
+            return None
+        codes, parts = self.splitter.codes(self.values[complete]), np.full(len(self.values), -1)
+        parts[complete] = self.splitter.assign(codes, np.arange(len(complete)), np.ones(k), repeat)
+        if "group" in self.codes:
+            groups, count = self.units(np.arange(len(parts)))
+            of_group = np.full(count, -1)
+            of_group[groups[complete]] = parts[complete]
+            parts = of_group[groups]
+        if len(rest := np.flatnonzero(parts < 0)):
+            smallest = np.argsort(np.bincount(parts[parts >= 0]), kind="stable")
+            shares = np.ones(min(k, self.units(rest)[1]))
+            parts[rest] = smallest[self.splitter.assign(self.codes, rest, shares, repeat)]
+        return parts
 
     def given(self, rows: Array) -> list[Fold]:
         """The folds that the user's column makes of these rows, within each repeat."""

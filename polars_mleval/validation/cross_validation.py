@@ -85,7 +85,8 @@ def cross_validate(
         A learner as in `fit`, a list of them, or a mapping from names to learners. Each is tried
         with each formula.
     k : int, default 10
-        The number of folds. They are those of `kfold`.
+        The number of folds. Rows with all their predictors get the folds that `kfold` gives
+        them, and any others are dealt in.
     stratify : str or Expr, optional
         Give each fold the same mix of this column's classes, or of its deciles.
     group : str or Expr, optional
@@ -178,7 +179,8 @@ def cross_validate(
     _check_suitable(used, list(candidates.values()), problem.task)
     scorer = Scorer(problem, seen.carried["further"])
     beside = _beside(seen, roles, stable=stable, repeated=repeats > 1 or "repeat" in roles)
-    scheme, everyone = Scheme(splitter, seen.roles, gap, window), np.arange(len(problem))
+    scheme = Scheme(splitter, seen.roles, gap, window, seen.is_complete)
+    everyone = np.arange(len(problem))
     divided = scheme.fresh(everyone, k, repeats) if folds is None else scheme.given(everyone)
     if asked:
         tests = [fold.test for fold in divided if fold.repeat == divided[0].repeat]

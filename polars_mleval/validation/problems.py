@@ -55,6 +55,14 @@ class Observed:
     carried: Mapping[str, Mapping[str, pl.Series]]
     n_missing: int
 
+    @property
+    def is_complete(self) -> Array | None:
+        """Which rows have all their predictors, unless all do."""
+        if not self.problem.nullable:
+            return None
+        present = pl.all_horizontal(pl.all().is_not_null())
+        return self.problem.rows.select(complete=present).to_series().to_numpy()
+
 
 def observe(
     source: Source,

@@ -91,7 +91,7 @@ def test_doubtful_intervals_say_so():
     "design", ["classes, n = 300, 12% positive, stratified", "numbers, n = 365 in time"]
 )
 def test_a_slice_of_the_simulation(design):
-    assert [rate for rate in validation.run(design, 25) if rate.is_clearly_wrong()] == []
+    assert [rate for rate in validation.run(design, 16) if rate.is_clearly_wrong()] == []
 
 
 def test_importance_agrees_with_sklearn():

@@ -1,5 +1,7 @@
 """Missing predictors, rare levels and separation: every row with a truth is scored."""
 
+import hashlib
+
 import numpy as np
 import polars as pl
 import pytest
@@ -135,3 +137,38 @@ def test_any_column_name_works(model):
     same(found.scores, expected.scores)
     same(*(own.importance(repeats=1).drop("feature") for own in (found, expected)))
     assert found.refit().predict(odd)["score"].equals(expected.refit().predict(plain)["score"])
+
+
+@pytest.mark.parametrize(
+    ("options", "digest"),
+    [
+        ({}, "83e3e7fad261"),
+        ({"stratify": "y"}, "df51e251d549"),
+        ({"stratify": "amount"}, "739ddbb46a46"),
+        ({"group": "customer"}, "4f4040f0e9fd"),
+        ({"group": "customer", "stratify": "y"}, "218e4845597f"),
+        ({"repeats": 2, "seed": 7}, "fc815a316919"),
+    ],
+    ids=str,
+)
+def test_complete_rows_keep_their_folds(options, digest):
+    """The digests are from version 0.1.0, which used only the complete rows."""
+    found = FRAME.mleval.cross_validate("amount ~ gappy + kind", "linear", k=4, **options)
+    complete = set(FRAME.with_row_index().drop_nulls()["index"])
+    tests = [[row for row in test.tolist() if row in complete] for _, test in found.folds]
+    assert hashlib.sha256(str(tests).encode()).hexdigest()[:12] == digest
+    assert len(found.predictions) == len(FRAME) * options.get("repeats", 1)
+
+
+@pytest.mark.parametrize("incomplete", [1, 3, 60, 118, 120])
+@pytest.mark.parametrize(
+    "options", [{"stratify": "y"}, {"group": "pair", "stratify": "y"}], ids=str
+)
+def test_incomplete_rows_are_dealt_evenly_and_with_their_groups(incomplete, options):
+    frame = FRAME.with_columns(pair=PLACE // 2, x=pl.when(incomplete <= PLACE).then("p"))
+    found = frame.mleval.cross_validate("amount ~ x", "linear", k=4, **options)
+    assert found.scores["n"].to_list() == pytest.approx(
+        [30] * 4, abs=4 if "group" in options else 0
+    )
+    if "group" in options:
+        assert found.predictions.select("pair", "fold").n_unique() == 60

@@ -36,7 +36,7 @@ def scaled(estimator):
         ("forest", RandomForestClassifier(random_state=0)),
         (scaled(LogisticRegression()), scaled(LogisticRegression())),
     ],
-    ids=lambda one: str(one)[:8],
+    ids=lambda model: str(model)[:8],
 )
 def test_classifiers_score_as_in_sklearn(name, estimator):
     found = PIMA.mleval.cross_validate("diabetes ~ .", name, k=3, positive="pos")
@@ -56,7 +56,7 @@ def test_classifiers_score_as_in_sklearn(name, estimator):
         ("tree", DecisionTreeRegressor(random_state=0)),
         ("forest", RandomForestRegressor(random_state=0)),
     ],
-    ids=lambda one: str(one)[:8],
+    ids=lambda model: str(model)[:8],
 )
 def test_regressors_score_as_in_sklearn(name, estimator):
     found, folds = (
