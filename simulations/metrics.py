@@ -105,7 +105,8 @@ def simulated(design, trials, seed):
         error = (common + noise()) / np.sqrt(2)
         if design.heavy_tails:
             error /= np.sqrt(generator.chisquare(3, size) / 3)
-        columns[f"guess_{model}"] = np.maximum(amount + 0.3 + 1.5 * error, 0.1)
+        # The floor keeps the logs and ratios of some metrics finite.
+        columns[f"guess_{model}"] = np.maximum(amount + 0.3 + 1.5 * error, 10)
     return pl.DataFrame({**columns, "amount": amount})
 
 

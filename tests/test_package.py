@@ -63,7 +63,7 @@ except ml.MlevalError as error:
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_run_one_way(layer):
     source = "".join(
-        path.read_text("utf-8") for path in (ROOT / "polars_mleval" / layer).glob("*.py")
+        path.read_text("utf-8") for path in (ROOT / "polars_mleval" / layer).rglob("*.py")
     )
     assert set(re.findall(r"from polars_mleval\.(\w+)", source)) <= set(
         LAYERS[: LAYERS.index(layer) + 1]

@@ -72,6 +72,13 @@ class Estimate:
         return self.bounds(self.confidence)
 
     @property
+    def parameters(self) -> str | None:
+        """The values that the estimate depends on besides its columns, as text."""
+        average = self.metric.average_of(self.summary)
+        parts = [self.metric.settings_text, average and f"average={average}"]
+        return ", ".join(filter(None, parts)) or None
+
+    @property
     def value_notes(self) -> list[Note]:
         has_rows = self.rows.groups.sizes > 0
         return [Note("no_rows", ~has_rows), *self.metric.notes(self.summary, self.value, has_rows)]
@@ -286,15 +293,19 @@ def _measurement(
     )
 
 
-def _reach_of_unseen_rows(estimate: Estimate, spread: Spread) -> Array:
-    """How far apart two models could be that agree on every row seen.
+def _by_unseen_rows(value: Array, baseline: Estimate, spread: Spread) -> Array:
+    """The p-value and the bounds of a difference that is the same on every row seen.
 
-    By the rule of three, they differ on at most 3 / n of the rows. Each of those may span the
-    metric's range, or, where it has none, its own size.
+    By the rule of three, at most 3 / n of all rows are otherwise. Each of those may span the
+    metric's range or, where it has no end, three of the baseline's standard deviations.
     """
-    width = estimate.metric.range[1] - estimate.metric.range[0]
-    scale = width if np.isfinite(width) else np.abs(estimate.value)
-    return np.asarray(-np.log(1 - estimate.confidence) / (spread.df + 1) * scale)
+    n, scale = spread.df + 1, baseline.metric.range[1] - baseline.metric.range[0]
+    if np.isinf(scale):
+        own = np.zeros(len(n)) if baseline.spread is None else baseline.spread.variance
+        scale = np.where(own > 0, 3 * np.sqrt(own * n), np.nan)
+    reach = -np.log(1 - baseline.confidence) / n * scale
+    p_value = np.where(value == 0, np.nan, np.exp(-n * np.abs(value) / scale))
+    return np.array([p_value, value - reach, value + reach])
 
 
 def _difference(estimates: Sequence[Estimate], pair: Contrast, found: _Found | None) -> Difference:
@@ -313,9 +324,9 @@ def _difference(estimates: Sequence[Estimate], pair: Contrast, found: _Found | N
     test = PairedTest() if found.is_resampled else metric.paired_test
     p_value, low, high, method = test.test(value, spread, first.confidence)
     if pair.sign < 0:
-        reach = _reach_of_unseen_rows(first, spread)
-        are_alike = np.isnan(low) & (value == 0) & (spread.variance == 0) & (reach > 0)
-        low, high = np.where(are_alike, [-reach, reach], [low, high])
+        is_constant = np.isnan(low) & (spread.variance == 0)
+        unseen = _by_unseen_rows(value, second, spread)
+        p_value, low, high = np.where(is_constant, unseen, [p_value, low, high])
     widest = metric.range[1] - metric.range[0] if pair.sign < 0 else np.inf
     low, high = np.clip([low, high], -widest, widest)
     name = f"paired {found.words}" if found.is_resampled else np.char.add(method, found.words)

@@ -106,6 +106,10 @@ class Metric(ABC, Generic[S]):
     def interval_for(self, summary: S) -> IntervalMethod | None:
         return self.interval
 
+    def average_of(self, summary: S) -> str | None:
+        """The name of the average over classes that the value is, if it is one."""
+        return None
+
     def value(self, summary: S) -> Array:
         """One value per group, NaN where it is undefined."""
         with np.errstate(all="ignore"):
@@ -117,12 +121,6 @@ class Metric(ABC, Generic[S]):
         if self.undefined is None:
             return [Note("too_large", lacking, self.name)]
         return [Note("undefined", lacking, self.name, self.undefined)]
-
-    @property
-    def kind(self) -> str:  # Shim
-        if self.roles.argument == "score":
-            return "probabilities" if self.roles.needs_probabilities else "scores"
-        return "labels" if self.roles.task == "classification" else "values"
 
     @property
     def heading(self) -> str:

@@ -31,7 +31,7 @@ class Influence:
     # What theory gives for independent rows: the variance, and how far noise inflates the estimate.
     nominal_variance: Array | float = np.nan
     bias: Array | float = 0.0
-    # For a fitted slope, each row's part in its information, per unit of mass.
+    # Where few rows hold the information, as for a slope: each row's part, per unit of mass.
     leverage: Array | None = None
 
     def plus(self, other: "Influence", sign: int) -> "Influence":
@@ -244,7 +244,7 @@ class Units:
             share = keyed.totals(mass if stratum is None else mass * stratum)
             share /= groups.spread(groups.sum(share))
             shares.append(_Shares(groups.dot(share, share), groups.dot(share * share, share)))
-            # A slope is fitted beside an intercept, so each unit pulls the fit twice.
+            # Such a unit pulls both the estimate and the fit that it is measured against.
             pulls = 2 if stratum is not None and stratum is influence.leverage else 1
             own = np.where(share > 0, groups.spread(shares[-1].inflation ** pulls), 0)
             inflation = np.maximum(inflation, own)

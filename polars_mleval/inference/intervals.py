@@ -16,6 +16,7 @@ Bounds: TypeAlias = tuple[Array, Array]
 # For each reason to doubt an interval, the groups that it applies to.
 Doubts: TypeAlias = dict[str, Array]
 
+_ROUNDING = 1e-9
 _LONG_TAIL = "a few extreme rows carry much of the estimate, and worse ones may be unseen"
 _FEW_UNITS = "it rests on very few independent rows, clusters or periods"
 
@@ -82,7 +83,7 @@ class Student(IntervalMethod):
         if not self.allows_for_tails:
             return low, high
         # Johnson's (1978) correction for skewness, on the side where it widens the interval.
-        shift = spread.skewness * (2 * critical**2 + 1) / 6 * error
+        shift = spread.skewness * (2 * critical**2 + 1) / 6 * spread.std_error
         return (
             np.minimum(low, np.maximum(low, estimate - critical * error) + shift),
             np.maximum(high, np.minimum(high, estimate + critical * error) + shift),
@@ -93,7 +94,7 @@ class Student(IntervalMethod):
         is_unusual = skewness * np.sqrt(spread.df + 1) > self.usual_skewness
         return {
             _LONG_TAIL: is_unusual & (skewness > 0.15),
-            _FEW_UNITS: spread.df < 5,
+            _FEW_UNITS: spread.df < 5 - _ROUNDING,
         }
 
 
@@ -105,18 +106,24 @@ class Normal(IntervalMethod):
         return estimate - reach, estimate + reach
 
 
+@dataclass(frozen=True)
 class Wald(IntervalMethod):
     """A model's own standard error for plain rows, as in R, and otherwise the sandwich's."""
 
+    # False where the model is known to be too simple, so that plain rows need the sandwich too.
+    trusts_model: bool = True
     name = "Wald"
 
     def bounds(self, estimate: Array, spread: Spread, confidence: float | Array) -> Bounds:
         critical = critical_value(confidence, np.where(spread.is_plain, np.inf, spread.tail_df))
-        reach = critical * np.sqrt(spread.nominal_variance * spread.design_effect)
+        variance = spread.nominal_variance * spread.design_effect
+        if not self.trusts_model:
+            variance = np.fmax(variance, spread.variance)
+        reach = critical * np.sqrt(variance)
         return estimate - reach, estimate + reach
 
     def doubts(self, spread: Spread) -> Doubts:
-        return {_FEW_UNITS: ~spread.is_plain & (spread.df < 10)}
+        return {_FEW_UNITS: ~spread.is_plain & (spread.df < 10 - _ROUNDING)}
 
 
 def _trials(share: Array, variance: Array, step: Array, prior: float) -> Array:

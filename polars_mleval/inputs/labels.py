@@ -179,6 +179,7 @@ class Classes:
     columns: tuple[Column, ...]
     # Whether the call names them all, so that they do not depend on the rows.
     are_fixed: bool = False
+    has_binary_truth: bool = False
 
     @classmethod
     def find(
@@ -206,7 +207,7 @@ class Classes:
         labels = list(dict.fromkeys([*declared, *sorted([*seen, *given])]))
         if not any(is_text(column.dtype) for column in columns) and set(labels) <= {0, 1}:
             return cls((0, 1), 1 if positive is None else positive, columns)
-        return cls(tuple(labels), positive, columns, are_fixed=bool(scored))
+        return cls(tuple(labels), positive, columns, bool(scored), each[0] == [0, 1] and not scored)
 
     def text(self, label: Label) -> str:
         if self.columns[0].dtype == pl.Boolean and label in (0, 1):
@@ -234,13 +235,17 @@ class Classes:
             )
         return self.positive
 
-    def scope(self, options: Options | str) -> str:
+    def scope(self, options: Options) -> str:
         """What `average` comes to for these classes: "positive", or the name of an average."""
-        if isinstance(options, str):  # Shim
-            options = Options(average=options)  # type: ignore[arg-type]
         if options.average != "auto":
             return options.average
         if self.positive is None and len(self.labels) > 2:
+            if self.has_binary_truth:
+                raise MlevalError(
+                    f"Column {shown(self.columns[0].name)} holds 0 and 1, but the predictions also "
+                    f"hold {listing(label for label in self.labels if label not in (0, 1))}. Mend "
+                    'those rows, or pass `positive=1` or `average="macro"`.'
+                )
             # Whole numbers mean "1 is positive" wherever the other labels happen to be absent.
             if not (options.sees_all_rows or self.are_fixed or isinstance(self.labels[0], str)):
                 raise MlevalError(

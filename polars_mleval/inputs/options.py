@@ -62,8 +62,6 @@ class Options:
     threshold: float | None = None
     # Polars may hand an expression only some of the rows, so it cannot count the classes.
     sees_all_rows: bool = True
-    # Shim
-    bins: int = 10
 
     def __post_init__(self) -> None:
         check_choice("average", self.average, get_args(Average))

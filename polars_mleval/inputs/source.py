@@ -137,16 +137,12 @@ class Source:
 
     def inputs(
         self,
-        roles: Roles | str,
+        roles: Roles,
         truth: IntoColumn,
         prediction: IntoPrediction,
         options: Options,
         **shared: IntoColumn | None,
     ) -> Inputs:
-        if isinstance(roles, str):  # Shim
-            from polars_mleval.inputs import roles as known
-
-            roles = cast(Roles, getattr(known, roles.upper()))
         columns = self.column(truth, "truth"), self.scores(prediction, roles.argument)
         return roles.inputs(*columns, options).with_fields(self.shared(**shared))
 

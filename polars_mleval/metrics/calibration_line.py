@@ -155,7 +155,8 @@ def _line(part: str, definition: str, undefined: str) -> CalibrationLine:
         source="Cox (1958); Van Calster et al. (2019)",
         range=(-math.inf, math.inf),
         ideal=1 if part == "slope" else 0,
-        interval=Wald(),
+        # The intercept's model takes the slope to be 1, which it seldom is.
+        interval=Wald(trusts_model=part == "slope"),
         paired_test=PairedTest(allows_for_tails=part == "slope"),
     )
 

@@ -168,6 +168,9 @@ class BalancedAccuracy(Rate):
         per_class = tables.cells.options.average == "per_class"
         return per_class or (has_positive and tables.scope == "positive")
 
+    def average_of(self, summary: Tables) -> str | None:
+        return None
+
     def formula(self, summary: Tables) -> Array:
         if self._is_of_one_class(summary):
             return super().formula(summary)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import polars as pl
@@ -15,7 +15,7 @@ from polars_mleval.inputs.columns import Column, is_row_by_row, named
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import Field, Inputs, key_field, number_field
 from polars_mleval.inputs.options import Options, check_choice
-from polars_mleval.inputs.roles import Prediction, Roles, forbidden, single_column, thresholded
+from polars_mleval.inputs.roles import LABELS, Prediction, Roles, forbidden, single_column
 
 _PLACEHOLDERS = ("\0truth", "\0predicted")
 
@@ -35,22 +35,25 @@ class _OwnRoles(Roles):
 
     def _inputs(self, truth: Column, prediction: Prediction, options: Options) -> Inputs:
         predicted = single_column(prediction)
-        fields = {"truth": _as_given(truth), "predicted": _as_given(predicted)}
-        if options.threshold is not None:
-            fields |= thresholded(predicted, options.threshold)
-        for index, name in enumerate(self.others):
-            fields[f"column {index}"] = Field(Column(name, named(name), pl.Null()), named(name))
-        value = self.value(fields["truth"].expr, fields["predicted"].expr).cast(pl.Float64)
+        if options.threshold is None:
+            inputs = Inputs({"truth": _as_given(truth), "predicted": _as_given(predicted)})
+            true_values = inputs["truth"]
+        else:
+            inputs = replace(LABELS.inputs(truth, predicted, options), needs_positive=True)
+            true_values = inputs.is_positive
+        value = self.value(true_values, inputs["predicted"]).cast(pl.Float64)
         column = Column(self.name, value, pl.Float64())
-        complete = pl.all_horizontal(own.expr.is_not_null() for own in fields.values())
-        fields["value"] = Field(column, pl.when(complete).then(value), numbers.FINITE)
-        fields["lacks value"] = forbidden(
+        has_all = pl.all_horizontal(
+            inputs.complete, *(named(own).is_not_null() for own in self.others)
+        )
+        lacks_value = forbidden(
             column,
-            complete & value.is_null(),
+            has_all & value.is_null(),
             f"The expression of {self.name} is null for a row that has all its inputs. "
             "Give every `when` an `otherwise`.",
         )
-        return Inputs(fields, Options())
+        counted = Field(column, pl.when(inputs.complete).then(value), numbers.FINITE)
+        return inputs.with_fields({"value": counted, "lacks value": lacks_value})
 
 
 def _as_given(column: Column) -> Field:
@@ -73,7 +76,9 @@ def mean_metric(
         What results call it.
     value : callable
         Takes the truth and the prediction as expressions, and returns an expression of one row's
-        value. It may name other columns too. Numbers arrive as Float64, and labels as they are.
+        value. Numbers, even 0/1 labels, arrive as Float64, and other types as they are. With
+        `threshold=`, both arrive as Booleans that say "positive". The expression may name other
+        columns, and a row is left out if a null in one of them makes its value null.
     better : {"lower", "higher"}, default "lower"
         Which way the metric improves.
     reads : {"predicted", "score"}, default "predicted"

@@ -84,6 +84,9 @@ class Rate(TableMetric):
         rate = partial(self.of_counts, **self.settings)
         return summary.rate(rate, zero_if_undefined=self.counts_undefined_as_zero)
 
+    def average_of(self, summary: Tables) -> str | None:
+        return None if summary.scope == "positive" else summary.scope
+
     def interval_for(self, summary: Tables) -> IntervalMethod | None:
         is_share = self.trials is not None and summary.scope == "positive"
         return self.share_interval if is_share else self.interval

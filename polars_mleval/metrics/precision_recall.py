@@ -57,7 +57,7 @@ AVERAGE_PRECISION = AveragePrecision(
     "interpolation",
     source="Manning, Raghavan and Schütze (2008)",
     interval=Score(prior=0.5),
-    paired_test=PairedTest(prior=0.1),
+    paired_test=PairedTest(prior=0.25),
     follows_prevalence=True,
     pools_over_folds=True,
 )

@@ -172,6 +172,9 @@ class RankingMetric(Metric[Ranking]):
     def reduction(self) -> Reduction[Ranking]:
         return RANKING
 
+    def average_of(self, summary: Ranking) -> str | None:
+        return None if summary.scope == "positive" else summary.scope
+
     def formula(self, summary: Ranking) -> Array:
         values = [self.of_sweep(own, **self.settings) for own in summary.sweeps]
         return averaged(summary.scope, values, [own.positives for own in summary.sweeps])

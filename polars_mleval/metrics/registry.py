@@ -1,7 +1,7 @@
 """Every metric by name. A `Metric` that any file of this folder defines is found by itself."""
 
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from importlib import import_module
 from typing import Any, TypeAlias
@@ -39,8 +39,10 @@ def metrics_named(metrics: IntoMetrics, **parameters: Any) -> list[Metric[Any]]:
         if name not in _PARAMETERS:
             raise TypeError(f"There is no argument {name!r}. {suggestion(name, _ARGUMENTS)}")
     found: dict[str, Metric[Any]] = {}
-    for each in dict.fromkeys([metrics] if isinstance(metrics, str | Metric) else metrics):
-        chosen = each if isinstance(each, Metric) else _known(each)
+    listed = (
+        metrics if isinstance(metrics, Iterable) and not isinstance(metrics, str) else [metrics]
+    )
+    for chosen in dict.fromkeys(own if isinstance(own, Metric) else _known(own) for own in listed):
         if chosen.name in found:
             raise MlevalError(f"Two metrics are named {chosen.name!r}. Give one another name.")
         own = set(chosen.parameter_names).intersection(given) - chosen.fixed
@@ -51,7 +53,12 @@ def metrics_named(metrics: IntoMetrics, **parameters: Any) -> list[Metric[Any]]:
 
 
 def _known(name: object) -> Metric[Any]:
-    if not isinstance(name, str) or name not in METRICS:
+    if not isinstance(name, str):
+        raise MlevalError(
+            'Give a metric by its name, such as "roc_auc", or as `ml.metric(...)` or '
+            f"`ml.mean_metric(...)`, and not as {type(name).__name__}."
+        )
+    if name not in METRICS:
         raise MlevalError(f"Unknown metric {name!r}. {suggestion(name, list(METRICS))}")
     return METRICS[name]
 

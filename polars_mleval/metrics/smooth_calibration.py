@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -133,6 +133,11 @@ class Gamma(IntervalMethod):
 class EventRatio(MeanMetric):
     def interval_for(self, summary: Moments) -> IntervalMethod:
         return Gamma(summary.means[0])
+
+    def influence(self, summary: Moments, rows: Rows) -> Influence:
+        """It rests on the events, which a few clusters may hold."""
+        events = self.reduction.parts(rows).means[1]
+        return replace(super().influence(summary, rows), leverage=events)
 
 
 def _expected_and_observed(inputs: Inputs) -> list[pl.Expr]:

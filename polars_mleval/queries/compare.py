@@ -22,7 +22,7 @@ from polars_mleval.inputs.source import FrameT, Result, Source, repeated, stacke
 from polars_mleval.kernels.segments import Array
 from polars_mleval.metrics.registry import IntoMetrics, metrics_named
 from polars_mleval.queries.results import SIZES, floats
-from polars_mleval.queries.verdicts import Margin, margins_of, verdicts
+from polars_mleval.queries.verdicts import Margin, contrasts_for_verdicts, margins_of, verdicts
 
 IntoModels: TypeAlias = Mapping[str, IntoPrediction] | Sequence[str]
 Pairs: TypeAlias = Literal["baseline", "all"]
@@ -41,7 +41,6 @@ _WITH_VERDICT = {
     **floats("p_adjusted", "difference", "low", "high"),
     "verdict": pl.String,
 }
-NO_TEST = "no test: the models do not differ enough from row to row, or the rows are too few"
 
 
 def named_models(models: IntoModels) -> dict[str, Any]:
@@ -157,9 +156,7 @@ def compare(
             rows.append(Result(row))
         return stacked(rows, schema, p_values.shape[1])
 
-    contrasts = compared
-    if margins is not None and not all(each.sign for each in chosen):
-        contrasts = [*compared, *(pair._replace(sign=1) for pair in compared)]
+    contrasts = compared if margins is None else contrasts_for_verdicts(compared, chosen)
     checks = {} if missing == "drop" else _no_abstentions(names, requests[0].models)
     result = estimate(source, requests, plan, present, schema, contrasts=contrasts, checks=checks)
     return source.deliver(result, schema, frame)
@@ -198,7 +195,7 @@ def _row(
         "n": model.rows.n,
         "n_missing": model.rows.n_missing,
         "method": np.broadcast_to(difference.test.method, size),
-        "parameters": repeated(model.metric.settings_text, size),
+        "parameters": repeated(model.parameters, size),
         "note": note_column(size, difference.notes),
         "p_value": difference.test.p_value,
         "difference": difference.value,

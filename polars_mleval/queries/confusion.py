@@ -30,7 +30,6 @@ from polars_mleval.metrics.association import KAPPA, MCC
 from polars_mleval.metrics.class_rates import BALANCED_ACCURACY, SENSITIVITY, SPECIFICITY
 from polars_mleval.metrics.confusion_tables import Counts, Tables
 from polars_mleval.metrics.predictive_values import F1, NPV, PRECISION
-from polars_mleval.queries.confusion_matrix import confusion_matrix as confusion_matrix  # Shim
 from polars_mleval.queries.results import SIZES, Inferred, count_columns, floats, with_inferred
 
 _OF_A_CLASS = (

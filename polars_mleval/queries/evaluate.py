@@ -72,8 +72,8 @@ def evaluate(
     -------
     DataFrame or LazyFrame
         One row per group and metric: `metric`, `n`, `n_missing`, the interval's `method`, the
-        metric's `parameters`, `estimate`, `low`, `high` and `note`. All metrics use the rows that
-        have every column.
+        `parameters` and average that were used, `estimate`, `low`, `high` and `note`. All metrics
+        use the rows that have every column.
 
     Examples
     --------
@@ -127,7 +127,7 @@ def _row(found: Estimate) -> Result:
             "n": found.rows.n,
             "n_missing": found.rows.n_missing,
             "method": repeated(found.method_name, size),
-            "parameters": repeated(found.metric.settings_text, size),
+            "parameters": repeated(found.parameters, size),
             "estimate": found.value,
             "low": found.interval[0],
             "high": found.interval[1],

@@ -11,8 +11,6 @@ from polars_mleval.inputs.source import Frame, Schema
 from polars_mleval.kernels.segments import Array
 
 SIZES: Schema = {"n": pl.Int64, "n_missing": pl.Int64}
-NO_ROWS = "no rows to score"
-WEIGHTED = "no intervals or tests with weights: `evaluate` bootstraps them"
 
 
 def floats(*names: str) -> Schema:

@@ -30,6 +30,19 @@ def margins_of(margin: Margin, metrics: Sequence[Metric[Any]]) -> dict[str, floa
     return margins
 
 
+def contrasts_for_verdicts(
+    pairs: Sequence[Contrast], metrics: Sequence[Metric[Any]]
+) -> list[Contrast]:
+    """The pairs, and what else a verdict on them may need."""
+    contrasts = list(pairs)
+    if not all(metric.sign for metric in metrics):
+        contrasts += [pair._replace(sign=1) for pair in pairs]
+    # An unchanged model is judged by how much its baseline varies.
+    if np.isinf([metric.range for metric in metrics]).any():
+        contrasts += [Contrast(own) for own in sorted({pair.other or 0 for pair in pairs})]
+    return contrasts
+
+
 def verdicts(
     measurement: Measurement, pair: Contrast, p_adjusted: Array, margins: Mapping[str, float]
 ) -> Array:

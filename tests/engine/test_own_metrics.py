@@ -57,21 +57,43 @@ def test_an_own_metric_equals_the_built_in_one():
     same(*(FRAME.mleval.evaluate("amount", metric, **options) for metric in (own, "bias")))
 
 
+@pytest.mark.parametrize(("positive", "negative"), [("yes", "no"), (2, 1), (False, True)])
+def test_with_a_threshold_both_sides_say_positive(positive, negative):
+    wrong = ml.mean_metric("wrong", lambda truth, predicted: truth != predicted)
+    frame = FRAME.with_columns(pl.col("y").replace_strict({True: positive, False: negative}))
+    options, expected = (
+        {"threshold": 0.5, "positive": positive},
+        (FRAME["y"] != FRAME["label"]).mean(),
+    )
+    assert value(frame, wrong("y", "p", **options)) == close(expected)
+    assert one(frame.mleval.evaluate("y", wrong, score="p", **options))["estimate"] == close(
+        expected
+    )
+
+
+def test_a_null_that_the_expression_does_not_need_leaves_no_row_out():
+    frame = FRAME.with_columns(amount=pl.when("y").then("amount"))
+    assert value(frame, COST("y", "label")) == close(costs("label").mean())
+
+
 def test_unsigned_integers_do_not_wrap():
     frame = pl.DataFrame({"y": [5, 1], "guess": [3, 2]}).cast(pl.UInt8)
     assert value(frame, ml.mean_metric("gap", lambda y, guess: guess - y)("y", "guess")) == -0.5
 
 
-def test_a_null_in_a_column_that_it_names_leaves_the_row_out():
-    frame = FRAME.with_columns(amount=pl.when(pl.int_range(pl.len()) >= 7).then("amount"))
+def test_a_null_that_it_does_need_leaves_the_row_out():
+    frame = FRAME.with_columns(amount=pl.when(pl.col("g") != "a").then("amount"))
+    lost = ((FRAME["g"] == "a") & FRAME["y"] & ~FRAME["label"]).to_numpy()
     row = one(frame.mleval.evaluate("y", COST, predicted="label"))
-    assert (row["n_missing"], row["estimate"]) == (7, close(costs("label")[7:].mean()))
+    assert (row["n_missing"], row["estimate"]) == (lost.sum(), close(costs("label")[~lost].mean()))
 
 
 @pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda: ml.metric("fbeta", betta=2), "no parameter 'betta'. It has 'beta'"),
+        (lambda: FRAME.mleval.evaluate("y", ml.f1), "by its name"),
+        (lambda: FRAME.mleval.evaluate("y", [ml.f1("y", "label")]), "by its name"),
         (lambda: ml.metric("fbeta", beta=-1), "beta must be"),
         (lambda: ml.mean_metric("m", lambda y, p: (y - p).mean()), "one row's values"),
         (lambda: ml.mean_metric("m", lambda y, p: y - p.shift()), "one row's values"),

@@ -124,7 +124,10 @@ def test_the_calibration_line_has_the_intervals_of_a_logistic_regression():
     y, logit = frame["y"].to_numpy() * 1.0, special.logit(frame["p"].to_numpy())
     family = sm.families.Binomial()
     slope = sm.GLM(y, sm.add_constant(logit), family).fit(tol=1e-12).conf_int()[1]
-    intercept = sm.GLM(y, np.ones(300), family, offset=logit).fit(tol=1e-12).conf_int()[0]
+    offset = sm.GLM(y, np.ones(300), family, offset=logit)
+    fitted, robust = offset.fit(tol=1e-12), offset.fit(tol=1e-12, cov_type="HC0")
+    error = max(fitted.bse[0], robust.bse[0] * np.sqrt(300 / 299))
+    intercept = stats.norm.interval(0.95, fitted.params[0], error)
     for name, expected in {"calibration_slope": slope, "calibration_intercept": intercept}.items():
         assert bounds(frame.mleval.evaluate("y", name, score="p")) == close(tuple(expected), 1e-6)
 

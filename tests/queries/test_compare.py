@@ -79,6 +79,16 @@ def test_an_unchanged_model_passes_a_gate():
         options = {"metric": metric, "threshold": 0.5, "margin": 0.01}
         assert verdict({"old": "p", "new": "p"}, **options) == "not_worse"
         assert verdict({"old": "p", "new": "p"}, FRAME[:10], **options) == "unclear"
+    for metric in ("r2", "rmse", "bias"):
+        models, options = {"old": "guess", "new": "guess"}, {"metric": metric, "margin": 0.05}
+        assert verdict(models, truth="amount", **options) == "not_worse"
+        assert verdict(models, FRAME[:3], truth="amount", **options) == "unclear"
+
+
+@pytest.mark.parametrize("metric", ["roc_auc", "brier"])
+def test_a_perfect_model_beats_a_constant_one(metric):
+    models = {"constant": pl.lit(0.5), "perfect": pl.col("y").cast(float)}
+    assert verdict(models, metric=metric, margin=0) == "better"
 
 
 @pytest.mark.parametrize(
@@ -89,6 +99,15 @@ def test_a_bias_is_better_nearer_zero_on_either_side(old, new, expected):
     noise = np.random.default_rng(0).normal(size=(2, 2000))
     frame = pl.DataFrame({"y": 0.0, "old": noise[0] + old, "new": noise[1] + new})
     assert verdict(["old", "new"], frame, metric="bias", margin=0.2) == expected
+
+
+def test_a_stray_label_does_not_turn_a_metric_into_an_average():
+    frame = pl.DataFrame({"y": [0, 1, 1, 0], "old": [0, 1, 0, 0], "new": [0, 1, 2, 0]})
+    with pytest.raises(ml.MlevalError, match="predictions also hold 2"):
+        frame.mleval.compare("y", ["old", "new"], metric="f1")
+    for options, said in [({"positive": 1}, None), ({"average": "macro"}, "average=macro")]:
+        row = one(frame.mleval.compare("y", ["old", "new"], metric="f1", **options))
+        assert row["parameters"] == said
 
 
 def test_each_metric_can_have_its_margin():
