@@ -18,6 +18,7 @@ from polars_mleval.inputs.cells import cell_sums, mixed_cell_sums
 from polars_mleval.inputs.columns import batches
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import Field, Inputs
+from polars_mleval.inputs.labels import Classes
 from polars_mleval.inputs.partitions import Partitions
 from polars_mleval.inputs.rows import Rows
 from polars_mleval.inputs.source import Frame, Result, Schema, Source
@@ -195,10 +196,11 @@ class _Job:
     def measure(self, rows: Rows) -> list[Measurement]:
         return self._measurements(self._samples(rows))
 
-    def _models(self, rows: Rows, family: _Family) -> list[Rows]:
+    def _models(self, rows: Rows, family: _Family, found: Classes | None = None) -> list[Rows]:
         models = []
-        for part in family.parts:
-            model, prefix = rows.part(part, self.parts[part]), family.prefix(part)
+        chosen = [(part, self.parts[part]) for part in family.parts]
+        for part, model in zip(family.parts, rows.parts(chosen, found), strict=True):
+            prefix = family.prefix(part)
             own = [name for name in rows.frame.columns if name.startswith(prefix)]
             columns = [rows.frame[name].alias(name.removeprefix(prefix)) for name in own]
             models.append(replace(model, frame=model.frame.hstack(columns)) if own else model)
@@ -232,10 +234,13 @@ class _Job:
         ]
         if not (wanted and self.contrasts and len(cells.frame)):
             return
+        classes = {
+            own: sample.models[0].found for own, sample in zip(self.families, samples, strict=True)
+        }
         selection = [*source.key_exprs(), *self.inputs.exprs()]
 
         def of_batch(rows: Rows) -> Array:
-            models = {family: self._models(rows, family) for family in summing}
+            models = {family: self._models(rows, family, classes[family]) for family in summing}
             return np.array(
                 [
                     [
@@ -250,7 +255,7 @@ class _Job:
         def of_frame(frame: pl.LazyFrame) -> tuple[Any, int]:
             sums, n = np.zeros(()), 0
             for batch in batches(frame.select(selection), _BATCH):
-                rows = Rows.checked(*_in_groups(batch, cells.keys), self.inputs, cells.found)
+                rows = Rows.checked(*_in_groups(batch, cells.keys), self.inputs)
                 with np.errstate(all="ignore"):
                     sums, n = sums + of_batch(rows), n + rows.n.sum()
             return sums, n

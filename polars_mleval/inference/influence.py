@@ -20,8 +20,8 @@ from polars_mleval.kernels.segments import Array, Segments, occurring, tally
 class Influence:
     # For each row, the derivative of its group's estimate with respect to its mass.
     values: Array
-    # Sets of rows, none in two of them, on which the estimate rests, such as the positives and
-    # the negatives. None stands for all the rows.
+    # Sets of rows on which the estimate rests, such as the positives and the negatives. In each
+    # group they are either apart or the same. None stands for all the rows.
     strata: Sequence[Array | None] = (None,)
     # For each group, how far one more wrong row could move the estimate. A sample that happens
     # to have no such row would otherwise seem to leave no doubt.

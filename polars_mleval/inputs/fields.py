@@ -87,7 +87,7 @@ class Inputs:
 
     @classmethod
     def joint(cls, parts: Sequence["Inputs"]) -> "Inputs":
-        """Several inputs on the same rows, with each column once. `Rows.part` takes them apart."""
+        """Several inputs on the same rows, with each column once. `Rows.parts` takes them apart."""
         fields: dict[str, Field] = {}
         names: list[dict[str, str]] = [{} for _ in parts]
         for index, part in enumerate(parts):
@@ -97,9 +97,7 @@ class Inputs:
                 name = next((name for name in earlier if fields[name].is_like(own)), unused)
                 fields.setdefault(name, own)
                 names[index][role] = name
-        scored = tuple(dict.fromkeys(label for part in parts for label in part.scored))
-        labelled = [part for part in parts if part.label_columns] or parts
-        return cls(fields, labelled[0].options, scored, parts=tuple(names))
+        return cls(fields, parts[0].options, parts=tuple(names))
 
     def with_fields(self, fields: Mapping[str, Field]) -> "Inputs":
         return replace(self, fields={**self.fields, **fields})

@@ -55,9 +55,7 @@ class Rows:
         return cls.checked(frame, Segments.of_sizes(lists.list.len().to_numpy()), inputs)
 
     @classmethod
-    def checked(
-        cls, frame: pl.DataFrame, groups: Segments, inputs: Inputs, found: Classes | None = None
-    ) -> "Rows":
+    def checked(cls, frame: pl.DataFrame, groups: Segments, inputs: Inputs) -> "Rows":
         """From the values of `inputs.exprs()`."""
         inputs = inputs.selected()
         inputs.verify(frame)
@@ -66,12 +64,10 @@ class Rows:
                 frame = frame.with_columns(_within(frame[role], *own.rule.ends))
         if inputs.mass is not None:
             frame = frame.with_columns(mass=inputs.mass)
-        return cls.of(frame, groups, inputs, found)
+        return cls.of(frame, groups, inputs)
 
     @classmethod
-    def of(
-        cls, frame: pl.DataFrame, groups: Segments, inputs: Inputs, found: Classes | None = None
-    ) -> "Rows":
+    def of(cls, frame: pl.DataFrame, groups: Segments, inputs: Inputs) -> "Rows":
         """From verified rows, or from cells of like rows with their "count" and "mass"."""
         counts = frame["count"].fill_null(1).to_numpy() if "count" in frame else None
         total = groups.sizes if counts is None else groups.sum(counts)
@@ -89,8 +85,8 @@ class Rows:
         if kept is not None:
             frame = frame.filter(kept)
             groups = Segments.of_sizes(groups.sum(kept.fill_null(False).to_numpy()).astype(int))
-        if found is None and inputs.label_columns:
-            found = inputs.classes(frame)
+        # Each part of joint inputs has its own classes.
+        found = inputs.classes(frame) if inputs.label_columns and not inputs.parts else None
         rows = cls(frame, groups, n.astype(np.int64), (total - n).astype(np.int64), inputs, found)
         rows._check_classes()
         return rows
@@ -152,15 +148,29 @@ class Rows:
             return self.frame[column].to_numpy()
         return self.frame.select(column).to_series().to_numpy()
 
-    def part(self, index: int, inputs: Inputs) -> "Rows":
-        """The columns of one of the inputs that went into `Inputs.joint`."""
-        names = {**self.inputs.parts[index], **{name: name for name in _SIZES}}
-        frame = pl.DataFrame(
-            [self.frame[name].alias(role) for role, name in names.items() if name in self.frame]
-        )
-        part = replace(self, frame=frame, inputs=inputs.selected())
-        part._check_classes()
-        return part
+    def parts(self, chosen: Sequence[tuple[int, Inputs]], found: Classes | None) -> list["Rows"]:
+        """Some of the inputs that went into `Inputs.joint`, by their index, with common classes."""
+        first = chosen[0][1]
+        if found is None and first.label_columns:
+            names = dict.fromkeys(
+                self.inputs.parts[index][role]
+                for index, own in chosen
+                for role in own.label_columns
+            )
+            seen = [(self.inputs.fields[name].column, self.frame[name]) for name in names]
+            key = tuple(names), first.scored
+            found = self.remembered(
+                key, lambda: Classes.find(seen, first.options.positive, first.scored)
+            )
+        parts = []
+        for index, own in chosen:
+            roles = {**self.inputs.parts[index], **{name: name for name in _SIZES}}
+            frame = pl.DataFrame(
+                [self.frame[name].alias(role) for role, name in roles.items() if name in self.frame]
+            )
+            parts.append(replace(self, frame=frame, inputs=own.selected(), found=found))
+            parts[-1]._check_classes()
+        return parts
 
     def with_positive(self, label: Label) -> "Rows":
         options = replace(self.inputs.options, positive=label, average="auto")

@@ -147,9 +147,19 @@ class Slopes(NamedTuple):
 
 
 def class_strata(tables: Tables) -> list[Array | None]:
-    """With two classes, a metric of the whole table rests on the rarer one."""
-    truth = tables.cells.truth
-    return [truth == 1, truth == 0] if len(tables.cells.classes.labels) == 2 else [None]
+    """Where a group's truth has two classes, a metric of its table rests on the rarer one."""
+    cells, occurs = tables.cells, tables.actual > 0
+    if len(cells.classes.labels) == 2:
+        return [cells.truth == 1, cells.truth == 0]
+    has_many = tables.slots.sum(occurs) > 2
+    if has_many.all():
+        return [None]
+    first = tables.slots.min(np.where(occurs, np.arange(len(occurs)), np.inf))
+    is_first, has_many = (
+        cells.truth_slot == cells.groups.spread(first),
+        cells.groups.spread(has_many),
+    )
+    return [is_first | has_many, ~is_first | has_many]
 
 
 def typical_weights(tables: Tables, rows: Rows) -> Array:

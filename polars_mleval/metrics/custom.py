@@ -15,7 +15,7 @@ from polars_mleval.inputs.columns import Column, is_row_by_row, named
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import Field, Inputs, key_field, number_field
 from polars_mleval.inputs.options import Options, check_choice
-from polars_mleval.inputs.roles import LABELS, Prediction, Roles, forbidden, single_column
+from polars_mleval.inputs.roles import LABELS, SCORES, Prediction, Roles, forbidden, single_column
 
 _PLACEHOLDERS = ("\0truth", "\0predicted")
 
@@ -35,13 +35,14 @@ class _OwnRoles(Roles):
 
     def _inputs(self, truth: Column, prediction: Prediction, options: Options) -> Inputs:
         predicted = single_column(prediction)
-        if options.threshold is None:
+        if self.argument == "predicted" and options.threshold is None:
             inputs = Inputs({"truth": _as_given(truth), "predicted": _as_given(predicted)})
             true_values = inputs["truth"]
         else:
-            inputs = replace(LABELS.inputs(truth, predicted, options), needs_positive=True)
+            roles = SCORES if self.argument == "score" else LABELS
+            inputs = replace(roles.inputs(truth, predicted, options), needs_positive=True)
             true_values = inputs.is_positive
-        value = self.value(true_values, inputs["predicted"]).cast(pl.Float64)
+        value = self.value(true_values, inputs[self.argument]).cast(pl.Float64)
         column = Column(self.name, value, pl.Float64())
         has_all = pl.all_horizontal(
             inputs.complete, *(named(own).is_not_null() for own in self.others)
@@ -52,8 +53,15 @@ class _OwnRoles(Roles):
             f"The expression of {self.name} is null for a row that has all its inputs. "
             "Give every `when` an `otherwise`.",
         )
-        counted = Field(column, pl.when(inputs.complete).then(value), numbers.FINITE)
-        return inputs.with_fields({"value": counted, "lacks value": lacks_value})
+        counted = pl.when(inputs.complete).then(value)
+        not_finite = forbidden(
+            column,
+            ~counted.is_finite(),
+            f"The expression of {self.name} is NaN or infinite for some row, perhaps by a division "
+            "by 0. Say with `when` what such a row is worth, or filter it out.",
+        )
+        checks = {"lacks value": lacks_value, "not finite": not_finite}
+        return inputs.with_fields({"value": Field(column, counted), **checks})
 
 
 def _as_given(column: Column) -> Field:
@@ -82,7 +90,8 @@ def mean_metric(
     better : {"lower", "higher"}, default "lower"
         Which way the metric improves.
     reads : {"predicted", "score"}, default "predicted"
-        Which of a model's outputs is its prediction, in a call that has both.
+        Which of a model's outputs is its prediction. With "score", the truth arrives as a Boolean
+        that says "positive".
 
     Returns
     -------
@@ -103,10 +112,11 @@ def mean_metric(
     if not isinstance(name, str) or not name or not callable(value):
         raise MlevalError("mean_metric takes a name, and a function of the truth and prediction.")
     example = value(*map(pl.col, _PLACEHOLDERS))
-    if not isinstance(example, pl.Expr) or not is_row_by_row(example):
+    is_plain = isinstance(example, pl.Expr) and not example.meta.has_multiple_outputs()
+    if not is_plain or not is_row_by_row(example):
         raise MlevalError(
             f"The function for {name} must return a polars expression of one row's values, without "
-            "`mean`, `shift` or the like. Store what depends on other rows in a column first."
+            "`mean`, `shift` or selectors. Store what depends on other rows in a column first."
         )
     others = [own for own in dict.fromkeys(example.meta.root_names()) if own not in _PLACEHOLDERS]
     return MeanMetric(

@@ -112,7 +112,8 @@ class AgreementReduction(TableReduction):
 
     def aggregations(self, inputs: Inputs) -> dict[str, pl.Expr] | None:
         types = [column.dtype for column in inputs.label_columns.values()]
-        if len(types) < 2 or not all(dtype.is_integer() for dtype in types):
+        are_integers = len(types) == 2 and all(dtype.is_integer() for dtype in types)
+        if not are_integers or inputs.options.positive is not None:
             return super().aggregations(inputs)
         agrees = inputs["truth"] == inputs["predicted"]
         ends = {f"{end} {role}": getattr(inputs[role], end)() for role in PAIR for end in _ENDS}
@@ -125,11 +126,11 @@ class AgreementReduction(TableReduction):
     def of_aggregates(self, aggregates: pl.DataFrame, inputs: Inputs) -> Tables:
         if "right" not in aggregates:
             return super().of_aggregates(aggregates, inputs)
-        if not aggregates["right"].sum():
+        ends = {role: pl.concat(aggregates[f"{end} {role}"] for end in _ENDS) for role in PAIR}
+        spans = sorted((own.min(), own.max()) for own in ends.values() if own.count())
+        if len(spans) == 2 and spans[0][1] < spans[1][0]:  # type: ignore[operator]
             # Refuses two columns that code their classes differently.
-            inputs.classes(
-                {role: pl.concat(aggregates[f"{end} {role}"] for end in _ENDS) for role in PAIR}
-            )
+            inputs.classes(ends)
         mass, groups = np.zeros((len(aggregates), 4)), EvenSegments.of_width(4, len(aggregates))
         mass[:, 0], mass[:, 1] = aggregates["right"].to_numpy(), aggregates["wrong"].to_numpy()
         classes = Classes((0, 1), 1, tuple(inputs.label_columns.values()))

@@ -138,6 +138,7 @@ def compare(
         for each in chosen
     ]
     names = list(columns)
+    _check_same_classes(names, requests[0].models)
     compared: list[Contrast] = [
         Contrast(later, earlier)
         for earlier, later in combinations(range(len(names)), 2)
@@ -160,6 +161,16 @@ def compare(
     checks = {} if missing == "drop" else _no_abstentions(names, requests[0].models)
     result = estimate(source, requests, plan, present, schema, contrasts=contrasts, checks=checks)
     return source.deliver(result, schema, frame)
+
+
+def _check_same_classes(names: Sequence[str], models: Sequence[Inputs]) -> None:
+    for name, model in zip(names, models, strict=True):
+        if set(model.scored) != set(models[0].scored):
+            raise MlevalError(
+                f"The models {shown(names[0])} and {shown(name)} do not score the same classes, so "
+                "their metrics are not on one scale. Give each a single column, or a mapping with "
+                "the same keys; `pl.lit(0.0)` serves for a class that a model never predicts."
+            )
 
 
 def _no_abstentions(names: Sequence[str], models: Sequence[Inputs]) -> dict[str, Field]:

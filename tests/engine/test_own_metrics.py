@@ -71,6 +71,15 @@ def test_with_a_threshold_both_sides_say_positive(positive, negative):
     )
 
 
+def test_with_a_score_the_truth_says_positive():
+    squared = ml.mean_metric("squared", lambda truth, score: (truth - score) ** 2, reads="score")
+    frame = FRAME.with_columns(pl.col("y").replace_strict({True: "b", False: "a"}))
+    expected = ((FRAME["y"] - FRAME["p"]) ** 2).mean()
+    assert one(frame.mleval.evaluate("y", squared, score="p", positive="b"))["estimate"] == close(
+        expected
+    )
+
+
 def test_a_null_that_the_expression_does_not_need_leaves_no_row_out():
     frame = FRAME.with_columns(amount=pl.when("y").then("amount"))
     assert value(frame, COST("y", "label")) == close(costs("label").mean())
@@ -94,6 +103,7 @@ def test_a_null_that_it_does_need_leaves_the_row_out():
         (lambda: ml.metric("fbeta", betta=2), "no parameter 'betta'. It has 'beta'"),
         (lambda: FRAME.mleval.evaluate("y", ml.f1), "by its name"),
         (lambda: FRAME.mleval.evaluate("y", [ml.f1("y", "label")]), "by its name"),
+        (lambda: value(FRAME, ml.mean_metric("m", lambda y, p: p / y)("times", "p")), "NaN or inf"),
         (lambda: ml.metric("fbeta", beta=-1), "beta must be"),
         (lambda: ml.mean_metric("m", lambda y, p: (y - p).mean()), "one row's values"),
         (lambda: ml.mean_metric("m", lambda y, p: y - p.shift()), "one row's values"),

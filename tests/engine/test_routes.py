@@ -103,3 +103,27 @@ def test_many_streamed_queries_at_once(monkeypatch):
     queries = [FRAME.lazy().mleval.evaluate("y", "brier", score="p") for _ in range(12)]
     for found in pl.collect_all(queries):
         same(found, FRAME.mleval.evaluate("y", "brier", score="p"))
+
+
+def test_a_metric_does_not_depend_on_the_others_in_its_call():
+    frame = FRAME.cast({"y": pl.Int8, "label": pl.Int8})
+    scores = {0: 1 - pl.col("p"), 1: "p", 2: pl.lit(0.0)}
+    both = frame.mleval.evaluate("y", ["f1", "log_loss"], predicted="label", score=scores)
+    same(both[0], frame.mleval.evaluate("y", "f1", predicted="label"))
+    unsure = pl.when(pl.col("g") == "a").then(-1).otherwise("label")
+    both = frame.mleval.evaluate("y", ["roc_auc", "accuracy"], predicted=unsure, score="p")
+    same(both[0], frame.mleval.evaluate("y", "roc_auc", score="p"))
+
+
+def test_a_class_that_a_group_lacks_does_not_change_its_interval():
+    words = pl.col("y", "label").replace_strict({True: "yes", False: "no"})
+    frame, names = scored(200, prevalence=0.05).with_columns(words), ["kappa", "mcc"]
+    declared = frame.cast(dict.fromkeys(["y", "label"], pl.Enum(["no", "maybe", "yes"])))
+    same(*(own.mleval.evaluate("y", names, predicted="label") for own in (frame, declared)))
+
+
+def test_integers_that_are_all_wrong_have_an_accuracy():
+    frame = pl.DataFrame({"y": [1, 2, 3, 4], "guess": [2, 3, 2, 3]})
+    assert frame.select(ml.accuracy("y", "guess")).item() == 0
+    with pytest.raises(ml.MlevalError, match="no label in common"):
+        frame.select(ml.accuracy("y", pl.col("guess") + 10))

@@ -110,6 +110,12 @@ def test_a_stray_label_does_not_turn_a_metric_into_an_average():
         assert row["parameters"] == said
 
 
+def test_models_must_score_the_same_classes():
+    two = {0: 1 - pl.col("p"), 1: "p"}
+    with pytest.raises(ml.MlevalError, match="do not score the same classes"):
+        FRAME.mleval.compare("y", {"a": two, "b": {**two, 2: pl.lit(0.0)}}, metric="brier")
+
+
 def test_each_metric_can_have_its_margin():
     margins = {"roc_auc": 0.5, "brier": 0.001}
     found = FRAME.mleval.compare("y", ["p", "q"], metric=list(margins), margin=margins)
