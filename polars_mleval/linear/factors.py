@@ -16,7 +16,7 @@ from polars_mleval.kernels.threads import blocks, threaded
 
 # A group with this many values is reduced alone, in blocks; smaller ones many at a time.
 _TALL = 8192
-_VALUES_A_BLOCK = 1 << 19
+_VALUES_A_BLOCK = 1 << 18
 _ROWS_FOR_A_SHIFT = 256
 # Cross-products lose as many digits as their condition number has: here at most five of sixteen.
 _WORST_CONDITION = 1e5
