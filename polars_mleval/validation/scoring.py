@@ -145,7 +145,7 @@ class Scored:
     ) -> Rows:
         whole, frame = self._of(metric)
         frame = frame if places is None else frame[places]
-        return Rows.checked(frame, Segments.of_sizes(sizes), whole.inputs, whole.found)
+        return Rows.checked(frame, Segments.of_sizes(sizes), whole.inputs)
 
     def estimate(
         self, metric: AnyMetric, size: int, clusters: Array | None, plan: Plan
@@ -157,7 +157,7 @@ class Scored:
             column = Column("group", pl.lit(pl.Series(clusters, dtype=pl.Int64)), pl.Int64())
             inputs = inputs.with_fields(shared_fields(cluster=column))
             frame = frame.select(inputs.exprs())
-        return measure(metric, Rows.checked(frame, _whole(frame), inputs, whole.found), plan)
+        return measure(metric, Rows.checked(frame, _whole(frame), inputs), plan)
 
     def unscored(self, metric: AnyMetric) -> int:
         """How many rows lack a further column that the metric reads."""
