@@ -14,7 +14,7 @@ from polars_mleval.inputs import labels
 from polars_mleval.inputs.columns import Column, IntoColumn, named
 from polars_mleval.inputs.errors import MlevalError, listing, shown
 from polars_mleval.inputs.numbers import WEIGHT, as_float, is_text
-from polars_mleval.inputs.options import Label, check_choice, check_seed
+from polars_mleval.inputs.options import Label, Options, check_choice, check_seed
 from polars_mleval.inputs.source import Source
 from polars_mleval.kernels.segments import Array
 from polars_mleval.splitting.plans import read_in_fold_order
@@ -177,7 +177,7 @@ def _classes(column: Column, truth: pl.Series, positive: Label | None) -> labels
     classes = replace(found, labels=tuple(label for label in found.labels if label in seen))
     if positive is not None and positive not in seen:
         raise MlevalError(f"positive={positive!r} never occurs in {shown(column.name)}.")
-    classes.scope("auto")
+    classes.scope(Options())
     return classes
 
 

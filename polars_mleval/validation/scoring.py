@@ -1,7 +1,7 @@
 """A metric's values for a learner's output."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -214,6 +214,9 @@ class Scored:
             for role in metric.further_columns()
         }
         inputs = metric.inputs_of(truth, prediction, options, further)
+        if classes is not None and len(classes.labels) > 2 and inputs.label_columns:
+            # Every class exists, even for rows among which a rare one does not occur.
+            inputs = replace(inputs, scored=inputs.scored or classes.labels)
         if problem.weight is not None:
             weight = column("weight", pl.Series(problem.weight[self.rows]))
             inputs = inputs.with_fields(shared_fields(weight=weight))

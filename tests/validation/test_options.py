@@ -8,7 +8,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import cross_val_predict
 
 import polars_mleval as ml
-from tests.support import close, same, scored
+from tests.support import close, multiclass, same, scored
 
 FRAME = scored(200).with_row_index("key")
 
@@ -215,3 +215,18 @@ def test_predictions_that_a_metric_cannot_take_cost_only_that_score():
     assert found.summary["note"][0].startswith("no rmsle: Column 'predicted' holds -")
     with pytest.raises(ml.MlevalError, match="rmsle cannot be computed"):
         frame.mleval.cross_validate("I(-amount) ~ guess", "linear", metrics="rmsle")
+
+
+@pytest.mark.parametrize(
+    ("labels", "positive"), [(pl.col("y"), "dog"), (pl.col("y").rank("dense"), 4)], ids=str
+)
+def test_a_rare_positive_class_may_be_absent_from_an_inner_fold(labels, positive):
+    options = {"k": 3, "positive": positive, "grid": {"max_depth": [2, 3]}}
+    frame = multiclass().with_columns(labels)
+    found = frame.mleval.cross_validate("y ~ p_dog", "tree", metrics=["f1", "kappa"], **options)
+    truth, predicted = found.predictions["y"], found.predictions["predicted"]
+    expected = [
+        metrics.f1_score(truth == positive, predicted == positive),
+        metrics.cohen_kappa_score(truth, predicted),
+    ]
+    assert found.summary["estimate"].to_list() == close(expected)
