@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,6 +22,7 @@ from polars_mleval.inputs.labels import Classes
 from polars_mleval.inputs.partitions import Partitions
 from polars_mleval.inputs.rows import Rows
 from polars_mleval.inputs.source import Frame, Result, Schema, Source
+from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array, Segments, grouping
 
 # Up to this many rows are read once and kept. More are streamed, which can take two passes.

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,6 +20,7 @@ from polars_mleval.inputs.cells import (
 )
 from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.rows import Rows
+from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array, Segments
 
 # From the inputs and the metric's parameters to a row's values. NaN marks an undefined one.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,10 +16,9 @@ from polars_mleval.inference.paired import PairedTest, Tested
 from polars_mleval.inference.resampling import Plan
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.rows import Rows
+from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array
-from polars_mleval.kernels.threads import threaded
 
-_WORTH_THREADS = 100_000
 _TOO_ALIKE = "the models do not differ enough from row to row, or the rows are too few"
 
 
@@ -139,9 +138,7 @@ def influences(
 ) -> Iterator[Influence | None]:
     """The influence on each contrast, for which each model's own is computed once."""
     used = sorted({model for contrast in contrasts for model in contrast[:2] if model is not None})
-    run = threaded if len(models[0].frame) > _WORTH_THREADS else map
-    each = run(lambda model: metric.influence(summaries[model], models[model]), used)
-    own = dict(zip(used, each, strict=True))
+    own = {model: metric.influence(summaries[model], models[model]) for model in used}
     for contrast in contrasts:
         first = own[contrast.model]
         second = None if contrast.other is None else own[contrast.other]

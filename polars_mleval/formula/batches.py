@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,7 @@ from polars_mleval.formula.groups import Groups
 from polars_mleval.inputs.columns import batches
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import Inputs
+from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array, Segments, tally
 
 _VALUES_A_BATCH = 1 << 22

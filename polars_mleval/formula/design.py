@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import compress, product
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from polars_mleval.formula.predictors import MAX_TERMS, Predictor
 from polars_mleval.formula.values import verify_finite
 from polars_mleval.formula.variables import quoted
 from polars_mleval.inputs.errors import MlevalError, shown
+from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array
 from polars_mleval.kernels.threads import for_blocks
 

@@ -1,7 +1,6 @@
 """A variable as a predictor: numbers, or categories with their levels."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -14,6 +13,7 @@ from polars_mleval.inputs.errors import MlevalError, listing, shown, suggestion
 from polars_mleval.inputs.keys import comparable
 from polars_mleval.inputs.labels import check_spelling, declared_labels
 from polars_mleval.inputs.numbers import FINITE, NumbersAsText, is_text
+from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array
 
 MAX_TERMS = 5_000

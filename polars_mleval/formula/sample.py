@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 
+from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array, Segments
 
 # What a transform has learnt: from values and the group of each, to one column or several.

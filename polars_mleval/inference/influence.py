@@ -5,7 +5,6 @@ This is the one route to weights, clusters, time, paired tests and gaps between 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -13,6 +12,7 @@ import polars as pl
 from polars_mleval.inference.autocorrelation import long_run_variance
 from polars_mleval.inputs.keys import codes, dense, ranks
 from polars_mleval.inputs.rows import Rows
+from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array, Segments, occurring, tally
 
 

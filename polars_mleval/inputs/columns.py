@@ -120,7 +120,11 @@ def once_typed(exprs: Sequence[pl.Expr], build: Callable[[list[Column]], pl.Expr
 def is_row_by_row(expr: pl.Expr) -> bool:
     """Whether a row's value is the same whichever other rows are with it."""
     meta = expr.meta
-    return meta.is_row_separable() and not (meta.is_scalar() and meta.root_names())
+    try:
+        return meta.is_row_separable() and not (meta.is_scalar() and meta.root_names())
+    except pl.exceptions.ColumnNotFoundError:
+        # Polars cannot see into a Python function without a schema.
+        return False
 
 
 def batches(frame: pl.LazyFrame, rows: int) -> Iterator[pl.DataFrame]:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -13,6 +12,7 @@ from polars_mleval.inputs.errors import MlevalError, listing, shown
 from polars_mleval.inputs.fields import SHARED_ROLES, Inputs
 from polars_mleval.inputs.labels import Classes, distinct_labels
 from polars_mleval.inputs.options import Label
+from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array, Segments
 
 T = TypeVar("T")

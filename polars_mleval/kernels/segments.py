@@ -5,13 +5,14 @@ resamples, so that one formula serves one group, many groups and many resamples.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+
+from polars_mleval.kernels.caching import cached_property
 
 Array: TypeAlias = NDArray[Any]
 

@@ -81,7 +81,7 @@ def sort_each(keys: Array, groups: Segments) -> None:
     list(threaded(sort, [pieces[first::threads] for first in range(threads)]))
 
 
-def ordering(values: Array, groups: Segments) -> tuple[Array, Array]:
+def ordering(values: Array, groups: Segments, *, descending: bool = False) -> tuple[Array, Array]:
     """The positions that sort each group of Float64 values, and the values in that order.
 
     A key is a value's leading bits, with its position in the others. The few values that those
@@ -91,27 +91,41 @@ def ordering(values: Array, groups: Segments) -> tuple[Array, Array]:
     pieces = blocks(len(values), _BLOCK)
 
     def fill(block: slice) -> None:
-        bits = (values[block] + 0.0).view(np.int64)
+        bits = (0.0 - values[block] if descending else values[block] + 0.0).view(np.int64)
         bits ^= (bits >> 63) & _MAGNITUDE
         np.bitwise_or(bits & ~low, np.arange(block.start, block.stop), out=keys[block])
 
     list(threaded(fill, pieces))
     sort_each(keys, groups)
-    order = keys & low
+    order = np.empty_like(keys)
+    for_blocks(lambda block: np.bitwise_and(keys[block], low, out=order[block]), len(keys))
     ordered = gathered(values, order)
-    falls = np.append(ordered[1:] < ordered[:-1], False)[: len(values)]
+    falls = np.zeros(len(values), bool)
+    (np.greater if descending else np.less)(ordered[1:], ordered[:-1], out=falls[:-1])
     falls[groups.lasts] = False
     if falls.any():
-        keys &= ~low
-        ends = np.append(keys[1:] != keys[:-1], True)
-        ends[groups.lasts] = True
-        run = np.cumsum(ends) - ends
-        unsorted = np.zeros(run[-1] + 1, bool)
-        unsorted[run[falls]] = True
-        places = np.flatnonzero(unsorted[run])
-        mended = places[np.lexsort((ordered[places], run[places]))]
+        places, run = _runs_around(np.flatnonzero(falls), keys, low, groups)
+        mended = places[np.lexsort((-ordered[places] if descending else ordered[places], run))]
         order[places], ordered[places] = order[mended], ordered[mended]
     return order, ordered
+
+
+def _runs_around(found: Array, keys: Array, low: int, groups: Segments) -> tuple[Array, Array]:
+    """The places of the sorted keys whose leading bits equal those at `found`, and their run."""
+    if len(groups) == 1:
+        leading = np.unique(keys[found] & ~low)
+        starts, stops = (
+            np.searchsorted(keys, leading),
+            np.searchsorted(keys, leading | low, "right"),
+        )
+    else:
+        ends = np.append(keys[1:] ^ keys[:-1], -1) & ~low != 0
+        ends[groups.lasts] = True
+        edges = np.append(0, np.flatnonzero(ends) + 1)
+        run = np.unique(np.searchsorted(edges, found, "right"))
+        starts, stops = edges[run - 1], edges[run]
+    runs = Segments.of_sizes(stops - starts)
+    return np.arange(len(runs.ids)) + (starts - runs.starts)[runs.ids], runs.ids
 
 
 def gathered(values: Array, positions: Array) -> Array:

@@ -6,10 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from polars_mleval.kernels.segments import Array, Segments
-from polars_mleval.kernels.sorting import Packing, gathered, ordering, sort_each, unpack
-from polars_mleval.kernels.threads import for_blocks, threaded
-
-_WORTH_THREADS = 1 << 18
+from polars_mleval.kernels.sorting import Packing, ordering, sort_each, unpack
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,54 +120,9 @@ def prepare_sweep(scores: Array, labels: Array, groups: Segments) -> Callable[[A
     return weigh
 
 
-@dataclass(frozen=True, eq=False)
-class RowSweep:
-    """A sweep that has every step, and knows the rows of each."""
-
-    sweep: Sweep
-    labels: Array
-    order: Array
-    ordered_labels: Array
-    # How many rows each step has; None without ties.
-    sizes: Array | None
-
-    @classmethod
-    def of(cls, scores: Array, labels: Array, groups: Segments, mass: Array | None) -> "RowSweep":
-        order, ends = sorted_runs(scores, groups)
-        ordered_labels, steps, sizes = gathered(labels, order), groups, None
-        if mass is None:
-            pos = ordered_labels.astype(np.float64)
-            neg = 1 - pos
-        else:
-            neg = gathered(mass, order)
-            pos = neg * ordered_labels
-            neg -= pos
-        if not ends.all():
-            last = np.flatnonzero(ends)
-            runs, steps = Segments(np.concatenate([[0], last + 1])), groups.keeping(last)
-            pos, neg, sizes = runs.sum(pos), runs.sum(neg), runs.sizes
-        tp, fp = (threaded if len(pos) > _WORTH_THREADS else map)(steps.cumsum, [pos, neg])
-        whole = Sweep(steps, tp, fp, pos, neg, steps.last(tp), steps.last(fp))
-        return cls(whole, labels, order, ordered_labels, sizes)
-
-    def to_rows(self, of_positives: Array, of_negatives: Array) -> Array:
-        """For each row, the value that its step has for its class."""
-        if self.sizes is not None:
-            of_positives = np.repeat(of_positives, self.sizes)
-            of_negatives = np.repeat(of_negatives, self.sizes)
-        values = np.empty(len(self.order))
-
-        def fill(block: slice) -> None:
-            sides = self.ordered_labels[block], of_positives[block], of_negatives[block]
-            values[self.order[block]] = np.where(*sides)
-
-        for_blocks(fill, len(values))
-        return values
-
-
 def sorted_runs(scores: Array, groups: Segments) -> tuple[Array, Array]:
     """The order from each group's highest score down, and which rows end a run of ties."""
-    order, ordered = ordering(-scores, groups)
+    order, ordered = ordering(scores, groups, descending=True)
     ends = np.ones(len(scores), bool)
     np.not_equal(ordered[1:], ordered[:-1], out=ends[:-1])
     ends[groups.lasts] = True

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from threading import current_thread
 from typing import TypeVar
 
 import polars as pl
@@ -14,7 +15,10 @@ _BLOCK = 1 << 17
 
 
 def threaded(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """The results in the order of the items. One item runs on the calling thread."""
+    """The results in the order of the items. The function must not call polars.
+
+    A single item runs on the calling thread.
+    """
     work = list(items)
     if len(work) < 2:
         yield from map(function, work)
@@ -26,6 +30,19 @@ def threaded(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         yield from pool.map(lambda item: context.copy().run(function, item), work)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def threaded_with_polars(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`threaded` for a function that calls polars.
+
+    Inside a query, polars' own threads may all be waiting for us, and would never run its work.
+    """
+    return map(function, items) if is_inside_polars() else threaded(function, items)
+
+
+def is_inside_polars() -> bool:
+    """Python knows a thread that it did not start as a dummy."""
+    return current_thread().name.startswith("Dummy-")
 
 
 def for_blocks(function: Callable[[slice], object], size: int) -> None:

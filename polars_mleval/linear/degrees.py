@@ -6,10 +6,10 @@ directions are in whitened coordinates, where the rows' cross-products add up to
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array, Segments, grouping
 from polars_mleval.kernels.threads import blocks
 from polars_mleval.linear.stacks import along, outer_sums

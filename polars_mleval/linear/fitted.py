@@ -1,13 +1,13 @@
 """A fitted linear or generalised linear model, for every group."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from polars_mleval.formula.batches import Batch
 from polars_mleval.formula.data import Data
 from polars_mleval.formula.design import Design
+from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array
 from polars_mleval.kernels.threads import blocks, threaded
 from polars_mleval.linear.families import GAUSSIAN, Family

@@ -9,12 +9,14 @@ import polars as pl
 from polars_mleval.docstrings import with_shared_parameters
 from polars_mleval.engine.metric import Parameter
 from polars_mleval.inference.delong import Placements, auc_of, outranked_negatives
-from polars_mleval.inference.influence import Spread
+from polars_mleval.inference.influence import Influence, Spread
 from polars_mleval.inference.intervals import Score
 from polars_mleval.inference.paired import DeLong, PairedTest
 from polars_mleval.inputs.columns import IntoColumn
 from polars_mleval.inputs.fields import IntoScores
 from polars_mleval.inputs.options import Average, Label, check_number
+from polars_mleval.inputs.rows import Rows
+from polars_mleval.kernels.row_sweeps import Pieces
 from polars_mleval.kernels.segments import Array
 from polars_mleval.kernels.sweep import Sweep
 from polars_mleval.metrics.ranking import SCORE_PRIOR, Ranking, RankingMetric, StepSlopes
@@ -31,6 +33,17 @@ class Area(RankingMetric):
         if summary.scope != "positive":
             return None
         return Placements.of(summary.sweeps[0]).spread(self.range[1] - self.range[0])
+
+    def influence(self, summary: Ranking, rows: Rows) -> Influence:
+        """A row's placement needs only its own step, so one group is swept in pieces."""
+        if summary.scope != "positive" or len(rows.groups) != 1 or not len(rows.frame):
+            return super().influence(summary, rows)
+        pieces, (lowest, highest) = Pieces(next(summary.sorted_rows())), self.range
+        auc = np.minimum(np.sum(pieces.map(lambda piece: _auc(piece.sweep)), axis=0), 1)
+        value = summary.known[self] = lowest + (highest - lowest) * auc
+        slopes = np.empty(len(rows.frame))
+        pieces.map(lambda piece: piece.to_rows(*self.slopes(piece.sweep, value), out=slopes))
+        return self.of_two_classes(summary, slopes)
 
 
 def _auc(sweep: Sweep) -> Array:

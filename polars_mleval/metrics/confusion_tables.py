@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from polars_mleval.engine.means import derivatives
 from polars_mleval.inference.influence import Influence
 from polars_mleval.inputs.rows import Rows
+from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array, Segments, tally
 from polars_mleval.metrics.table_cells import Cells, TwoClassCells
 

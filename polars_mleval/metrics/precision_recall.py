@@ -40,7 +40,7 @@ class AveragePrecision(RankingMetric):
         influence, squares = super().influence(summary, rows), rows.mass_power(2)
         if summary.scope != "positive" or squares is None or not rows.is_weighted:
             return influence
-        labels, groups = summary.only.labels, rows.groups
+        [labels], groups = summary.labels(), rows.groups
         weights = [
             groups.dot(side, squares) / groups.dot(side, rows.mass) for side in (labels, ~labels)
         ]

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +14,10 @@ from polars_mleval.inputs.errors import MlevalError, listing
 from polars_mleval.inputs.options import Label
 from polars_mleval.inputs.roles import SCORES, Roles
 from polars_mleval.inputs.rows import Rows
+from polars_mleval.kernels.caching import cached_property
+from polars_mleval.kernels.row_sweeps import RowSweep, SortedRows
 from polars_mleval.kernels.segments import Array, Segments, tally
-from polars_mleval.kernels.sweep import RowSweep, Sweep, prepare_sweep, sweep
+from polars_mleval.kernels.sweep import Sweep, prepare_sweep, sweep
 
 
 def positive_role(rows: Rows) -> str:
@@ -26,7 +27,8 @@ def positive_role(rows: Rows) -> str:
 
 def binary_problem(rows: Rows) -> tuple[Array, Array]:
     """The positive class's scores, and which rows are positive."""
-    return rows.values(positive_role(rows)), rows.values(rows.inputs.is_positive)
+    labels = rows.remembered("is positive", lambda: rows.values(rows.inputs.is_positive))
+    return rows.values(positive_role(rows)), labels
 
 
 def ranking_scope(rows: Rows) -> str:
@@ -83,6 +85,8 @@ class Ranking:
 
     def __init__(self, scope: str, sweeps: Callable[[], list[Sweep]], rows: Rows) -> None:
         self.scope, self._sweep, self._rows = scope, sweeps, rows
+        # Values that a metric's influence has found on its way.
+        self.known: dict[Metric[Any], Array] = {}
 
     @cached_property
     def sweeps(self) -> list[Sweep]:
@@ -97,8 +101,11 @@ class Ranking:
 
     def by_row(self) -> Iterator[RowSweep]:
         """One class at a time, since each takes several numbers for every row."""
+        return (own.swept() for own in self.sorted_rows())
+
+    def sorted_rows(self) -> Iterator[SortedRows]:
         mass = _own_mass(self._rows, self.scope)
-        return (RowSweep.of(*problem, mass) for problem in _problems(self._rows, self.scope))
+        return (SortedRows.of(*problem, mass) for problem in _problems(self._rows, self.scope))
 
     def labels(self) -> Iterator[Array]:
         """For each sweep, which of its rows are positive."""
@@ -176,6 +183,8 @@ class RankingMetric(Metric[Ranking]):
         return None if summary.scope == "positive" else summary.scope
 
     def formula(self, summary: Ranking) -> Array:
+        if self in summary.known:
+            return summary.known[self]
         values = [self.of_sweep(own, **self.settings) for own in summary.sweeps]
         return averaged(summary.scope, values, [own.positives for own in summary.sweeps])
 
@@ -187,9 +196,13 @@ class RankingMetric(Metric[Ranking]):
         only = summary.only
         slopes = self._by_row(only, self.of_sweep(only.sweep, **self.settings))
         if summary.scope == "positive":
-            return Influence(slopes, [only.labels, ~only.labels], step_of_strata=width)
+            return self.of_two_classes(summary, slopes)
         slopes = slopes.reshape(len(rows.frame), len(rows.inputs.scored)).sum(axis=1)
         return Influence(slopes, step_of_strata=width)
+
+    def of_two_classes(self, summary: Ranking, slopes: Array) -> Influence:
+        [labels] = summary.labels()
+        return Influence(slopes, [labels, ~labels], step_of_strata=self.range[1] - self.range[0])
 
     def _by_row(self, own: RowSweep, value: Array) -> Array:
         return own.to_rows(*self.slopes(own.sweep, value, **self.settings))
@@ -207,11 +220,13 @@ def _influence_on_average(
     mean, shares = averaged(summary.scope, each, positives), class_shares(summary.scope, positives)
     values, step = np.zeros(len(rows.frame)), np.zeros(len(groups))
     total = np.sum(positives, axis=0)
-    for own, value, share in zip(summary.by_row(), each, shares, strict=True):
+    for own, labels, value, share in zip(
+        summary.by_row(), summary.labels(), each, shares, strict=True
+    ):
         values += np.where(groups.spread(share) > 0, by_row(own, value) * groups.spread(share), 0)
         if summary.scope == "weighted":
-            values += np.where(own.labels, groups.spread((value - mean) / total), 0)
-        step = np.fmax(step, share * typical_share(rows, own.labels))
+            values += np.where(labels, groups.spread((value - mean) / total), 0)
+        step = np.fmax(step, share * typical_share(rows, labels))
     if summary.scope == "hand_till":
         slot, slots = _class_slots(rows)
         whole = tally(slot, rows.mass, slots)[slot]

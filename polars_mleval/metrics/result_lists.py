@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -28,6 +27,7 @@ from polars_mleval.inputs.roles import (
     single_column,
 )
 from polars_mleval.inputs.rows import Rows
+from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array, Segments, grouping
 from polars_mleval.kernels.sweep import sorted_runs
 from polars_mleval.metrics.bounded import BoundedMean

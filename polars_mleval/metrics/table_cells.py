@@ -1,13 +1,12 @@
 """Where each row falls in its group's confusion table."""
 
-from functools import cached_property
-
 import numpy as np
 import polars as pl
 
 from polars_mleval.inputs.labels import Classes
 from polars_mleval.inputs.options import Options
 from polars_mleval.inputs.rows import Rows
+from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array, EvenSegments, Segments, occurring, tally
 
 PAIR = ("truth", "predicted")

@@ -1,13 +1,13 @@
 """Rows in bins of their score, with each bin's rate of positives and its interval."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from polars_mleval.inference.distributions import exact_interval
 from polars_mleval.inference.influence import Units
 from polars_mleval.inputs.rows import Rows
+from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array, Segments
 from polars_mleval.kernels.sweep import Curve, curve, sorted_runs
 from polars_mleval.metrics.ranking import binary_problem

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 
 import numpy as np
 
 from polars_mleval.inference.distributions import exact_interval
 from polars_mleval.inference.influence import Units
 from polars_mleval.inputs.rows import Rows
+from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array, Segments
 from polars_mleval.metrics.confusion_tables import Counts
 from polars_mleval.metrics.ranking import binary_problem

@@ -9,7 +9,7 @@ from polars_mleval.inputs import keys, labels
 from polars_mleval.inputs.errors import shown
 from polars_mleval.inputs.numbers import is_text
 from polars_mleval.kernels.segments import Array
-from polars_mleval.kernels.threads import blocks, threaded
+from polars_mleval.kernels.threads import blocks, threaded, threaded_with_polars
 from polars_mleval.splitting.shuffling import BLOCK
 
 # A number with more distinct values than this is a measurement, and is stratified by deciles.
@@ -39,7 +39,7 @@ def strata(name: str, values: pl.Series) -> Array:
 def _by_blocks(values: pl.Series, function: Callable[[pl.Series], pl.Series]) -> pl.Series:
     """Polars runs a method of a Series on one thread."""
     pieces = blocks(max(len(values), 1), 8 * BLOCK)
-    return pl.concat(threaded(lambda block: function(values[block]), pieces))
+    return pl.concat(threaded_with_polars(lambda block: function(values[block]), pieces))
 
 
 def groups(name: str, values: pl.Series) -> Array:

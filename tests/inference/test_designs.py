@@ -6,6 +6,7 @@ import pytest
 import statsmodels.api as sm
 from scipy import stats
 
+from polars_mleval.kernels import row_sweeps
 from simulations import metrics as simulation
 from tests.support import close, one, same, scored
 
@@ -81,3 +82,14 @@ def test_a_slice_of_the_simulation(design, monkeypatch):
     rates = list(simulation.run(design, 120))
     assert len(rates) > 20
     assert [rate for rate in rates if rate.is_clearly_wrong()] == []
+
+
+@pytest.mark.parametrize("decimals", [1, 9])
+def test_a_sweep_in_pieces_equals_the_whole(monkeypatch, decimals):
+    frame = scored(500, decimals=decimals)
+    monkeypatch.setattr(row_sweeps, "_PIECE", 37)
+    two = pl.concat([frame, frame.with_columns(g=None)]).mleval
+    grouped = two.compare(
+        "y", ["p", "q"], metric="gini", weight="w", by=pl.col("g").is_null(), adjust="none"
+    )
+    same(frame.mleval.compare("y", ["p", "q"], metric="gini", weight="w"), grouped.drop("g")[0])
