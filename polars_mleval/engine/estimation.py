@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
-from polars_mleval.engine.measurement import Contrast, Measurement, Sample, influences, measure_all
+from polars_mleval.engine.estimates import Contrast, Measurement
+from polars_mleval.engine.measurement import Sample, influences, measure_all
 from polars_mleval.engine.metric import Metric
 from polars_mleval.engine.reduction import Reduction
 from polars_mleval.inference.influence import Units, power_sums

@@ -237,7 +237,6 @@ class Classes:
 
     def scope(self, options: Options) -> str:
         """What `average` comes to for these classes: "positive", or the name of an average."""
-        options = Options() if isinstance(options, str) else options  # Shim
         if options.average != "auto":
             return options.average
         if self.positive is None and len(self.labels) > 2:

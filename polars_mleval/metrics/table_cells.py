@@ -90,30 +90,30 @@ class TwoClassCells(Cells):
     def _cell(self) -> Array:
         if len(self.groups) == 1:
             return self.outcome.astype(np.intp, copy=False)
-        return 4 * self.groups.ids + self.outcome
+        return np.asarray(4 * self.groups.ids + self.outcome)
 
     @cached_property
-    def truth(self) -> Array:  # type: ignore[override]
+    def truth(self) -> Array:
         return self.outcome >> 1
 
     @cached_property
-    def predicted(self) -> Array:  # type: ignore[override]
+    def predicted(self) -> Array:
         return self.outcome & 1
 
     @cached_property
-    def truth_slot(self) -> Array:  # type: ignore[override]
+    def truth_slot(self) -> Array:
         return self._cell >> 1
 
     @cached_property
-    def predicted_slot(self) -> Array:  # type: ignore[override]
-        return self._cell >> 2 << 1 | self.predicted
+    def predicted_slot(self) -> Array:
+        return np.asarray(self._cell >> 2 << 1 | self.predicted)
 
     @cached_property
-    def slot_class(self) -> Array:  # type: ignore[override]
+    def slot_class(self) -> Array:
         return np.tile(np.arange(2), len(self.groups))
 
     @cached_property
-    def positive_slot(self) -> Array:  # type: ignore[override]
+    def positive_slot(self) -> Array:
         if self.classes.positive is None:
             return np.zeros(0, np.intp)
         return np.add(self.slots.starts, self.classes.labels.index(self.classes.positive))

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from polars_mleval.docstrings import with_shared_parameters
-from polars_mleval.engine.measurement import Estimate, measure
+from polars_mleval.engine.estimates import Estimate
+from polars_mleval.engine.measurement import measure
 from polars_mleval.engine.notes import note_column
 from polars_mleval.inference.delong import Placements
 from polars_mleval.inference.intervals import Normal

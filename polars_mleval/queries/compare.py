@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from polars_mleval.docstrings import with_shared_parameters
+from polars_mleval.engine.estimates import Contrast, Measurement
 from polars_mleval.engine.estimation import Request, estimate
-from polars_mleval.engine.measurement import Contrast, Measurement
 from polars_mleval.engine.notes import note_column
 from polars_mleval.inference.distributions import Adjustment, adjusted
 from polars_mleval.inference.resampling import Method, Plan

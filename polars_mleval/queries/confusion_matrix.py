@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from polars_mleval.docstrings import with_shared_parameters
+from polars_mleval.engine.estimates import Measurement
 from polars_mleval.engine.estimation import Request, estimate
-from polars_mleval.engine.measurement import Measurement
 from polars_mleval.inference.resampling import Plan
 from polars_mleval.inputs.columns import WIDE_INTEGER, IntoColumn, IntoColumns
 from polars_mleval.inputs.errors import MlevalError

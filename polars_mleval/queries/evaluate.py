@@ -6,8 +6,8 @@ from typing import Any
 import polars as pl
 
 from polars_mleval.docstrings import with_shared_parameters
+from polars_mleval.engine.estimates import Estimate, Measurement
 from polars_mleval.engine.estimation import Request, estimate
-from polars_mleval.engine.measurement import Estimate, Measurement
 from polars_mleval.engine.metric import Metric
 from polars_mleval.engine.notes import note_column
 from polars_mleval.inference.resampling import Method, Plan

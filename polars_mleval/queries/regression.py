@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from polars_mleval.docstrings import with_shared_parameters
+from polars_mleval.engine.estimates import Estimate, Measurement
 from polars_mleval.engine.estimation import Request, estimate
 from polars_mleval.engine.means import MeanMetric
-from polars_mleval.engine.measurement import Estimate, Measurement
 from polars_mleval.engine.metric import Metric
 from polars_mleval.engine.notes import Note, note_column
 from polars_mleval.inference.likelihood import least_squares_statistics

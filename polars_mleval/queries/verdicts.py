@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from polars_mleval.engine.measurement import Contrast, Measurement
+from polars_mleval.engine.estimates import Contrast, Measurement
 from polars_mleval.engine.metric import Metric
 from polars_mleval.inference.intervals import Bounds
 from polars_mleval.inputs.errors import MlevalError, listing

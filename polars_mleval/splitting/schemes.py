@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from fractions import Fraction
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +17,7 @@ from polars_mleval.inputs.columns import WIDE_INTEGER, Column, IntoColumn
 from polars_mleval.inputs.errors import MlevalError, shown
 from polars_mleval.inputs.options import check_number
 from polars_mleval.inputs.source import Source
+from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array, grouping
 from polars_mleval.splitting.shuffling import splitmix64, stream
 from polars_mleval.splitting.splitter import Splitter

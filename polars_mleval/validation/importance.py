@@ -2,12 +2,12 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.progress import progress
 from polars_mleval.kernels.segments import Array
 from polars_mleval.validation.candidates import Candidate

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -17,6 +16,7 @@ from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import Field
 from polars_mleval.inputs.labels import Classes
 from polars_mleval.inputs.source import Source
+from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array
 
 Task: TypeAlias = Literal["classification", "regression"]

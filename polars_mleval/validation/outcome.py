@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import get_args
 
 import numpy as np
@@ -12,6 +11,7 @@ from polars_mleval.docstrings import with_shared_parameters
 from polars_mleval.inference.distributions import Adjustment
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.options import check_choice, check_integer, check_seed
+from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array
 from polars_mleval.metrics.registry import IntoMetric
 from polars_mleval.render.document import Document

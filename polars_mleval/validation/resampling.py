@@ -8,13 +8,13 @@ varies, that part of the variance is taken from blocks of rows that ignore the s
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from polars_mleval.inference.distributions import wald
+from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array, Segments
 from polars_mleval.splitting.schemes import Fold, Scheme
 from polars_mleval.validation.learners import Output, Problem

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import polars as pl
 
 from polars_mleval.inference.distributions import Adjustment, adjusted
 from polars_mleval.inference.resampling import Plan
+from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array
 from polars_mleval.queries import compare
 from polars_mleval.validation.candidates import Candidate

@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
-from polars_mleval.engine.measurement import Estimate, measure
+from polars_mleval.engine.estimates import Estimate
+from polars_mleval.engine.measurement import measure
 from polars_mleval.engine.metric import Metric
 from polars_mleval.inference.resampling import Plan
 from polars_mleval.inputs.columns import Column, named
