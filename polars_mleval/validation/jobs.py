@@ -1,7 +1,6 @@
 """Runs fits side by side, with the results and the state that they leave one after another."""
 
 import sys
-import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
@@ -12,6 +11,7 @@ from joblib.parallel import get_active_backend
 
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.options import check_integer
+from polars_mleval.kernels.threads import is_inside_polars
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -36,7 +36,7 @@ def side_by_side(
     n_jobs = configured if n_jobs is None else n_jobs
     if n_jobs is None and suits_threads:
         n_jobs = -1
-    if _is_called_by_polars() or (getattr(backend, "uses_threads", False) and not suits_threads):
+    if is_inside_polars() or (getattr(backend, "uses_threads", False) and not suits_threads):
         n_jobs = 1
     prefer = "threads" if suits_threads else None
     parallel = Parallel(n_jobs, prefer=prefer, return_as="generator", pre_dispatch="n_jobs")
@@ -60,8 +60,3 @@ def _configured(config: dict[str, Any] | None, function: Callable[[T], R], item:
 
     with config_context(**config):
         return function(item)
-
-
-def _is_called_by_polars() -> bool:
-    """Inside `map_batches`, threads of ours would wait for those of polars, which wait for them."""
-    return isinstance(threading.current_thread(), threading._DummyThread)
