@@ -6,13 +6,13 @@ import shutil
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import uuid4
 
 from polars_mleval.inputs.errors import MlevalError
+from polars_mleval.kernels.caching import cached_property
 from polars_mleval.render.document import Document
 from polars_mleval.render.markdown import as_markdown
 from polars_mleval.render.records import as_dict

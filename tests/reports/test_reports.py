@@ -87,7 +87,7 @@ def test_a_clear_but_slight_flaw_raises_no_alarm():
     assert (codes(report), codes(report, "clear")) == ([], ["nearly_calibrated"])
 
 
-@pytest.mark.parametrize("options", [{"weight": pl.lit(1.0)}, {"cluster": "row"}], ids=str)
+@pytest.mark.parametrize("options", [{"weight": pl.lit(1.0)}, {"cluster": "row"}], ids=" ".join)
 def test_weighted_and_clustered_reports_are_as_complete(options):
     frame = distorted(lambda logit: logit * 3, 400).with_row_index("row")
     plain, other = (
