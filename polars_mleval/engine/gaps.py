@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from polars_mleval.engine.measurement import Estimate
+from polars_mleval.engine.estimates import Estimate
 from polars_mleval.engine.notes import Note
 from polars_mleval.inference.distributions import critical_value
 from polars_mleval.inference.gaps import Gap, Side

@@ -20,7 +20,7 @@ from polars_mleval.formula.variables import (
 from polars_mleval.formula.variables import Variable as Variable
 from polars_mleval.formula.variables import columns_of as columns_of
 from polars_mleval.inputs.errors import MlevalError, shown
-from polars_mleval.splitting.splits import SPLITS
+from polars_mleval.inputs.keys import SPLITS
 
 
 @dataclass(frozen=True)

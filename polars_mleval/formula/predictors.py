@@ -12,12 +12,11 @@ from polars_mleval.inputs.columns import WIDE_INTEGER, Column
 from polars_mleval.inputs.errors import MlevalError, listing, shown, suggestion
 from polars_mleval.inputs.keys import comparable
 from polars_mleval.inputs.labels import check_spelling, declared_labels
-from polars_mleval.inputs.numbers import FINITE, NumbersAsText, is_text
+from polars_mleval.inputs.numbers import FINITE, NumbersAsText, are_mostly_numbers, is_text
 from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array
 
 MAX_TERMS = 5_000
-_LIKE_A_NUMBER = r"^\s*[-+−(]?\s*[$€£]?\s*[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s*[%$€£)]?\s*$"  # noqa: RUF001
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,8 +105,7 @@ class Predictor:
         return replace(self, levels=self.levels.gather(order))
 
     def _refuse_numbers(self, levels: pl.Series) -> None:
-        numbers = levels.str.contains(_LIKE_A_NUMBER).sum()
-        if numbers > 1 and 2 * numbers >= len(levels):
+        if are_mostly_numbers(levels):
             error = NumbersAsText.of(Column(self.name, pl.lit(None), levels.dtype), levels)
             raise MlevalError(f"{error} If they are categories, write C({quoted(self.name)}).")
 

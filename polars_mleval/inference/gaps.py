@@ -5,13 +5,13 @@ the two groups' own intervals (Newcombe, 1998; Zou and Donner, 2008).
 """
 
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 
 import numpy as np
 
 from polars_mleval.inference.influence import Spread
 from polars_mleval.inference.intervals import Bounds, Scale, Score
 from polars_mleval.inference.shares import Share, effective_trials, share_test, two_sided
+from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array
 
 

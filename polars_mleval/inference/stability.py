@@ -1,11 +1,11 @@
 """How far the rows of each group are spread over some bins unlike a reference's rows."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from polars_mleval.inference.shares import Share, share_test, table_z
+from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array, tally
 
 # The bin of missing values. In an ordered column, the other bins follow in order.

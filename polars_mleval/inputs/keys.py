@@ -10,6 +10,9 @@ from polars_mleval.inputs.errors import MlevalError, shown
 from polars_mleval.inputs.numbers import is_text, refuse_nan
 from polars_mleval.kernels.segments import Array, occurring
 
+# The type of the column that `holdout` makes, which is no feature.
+SPLITS = pl.Enum(["train", "validation", "test"])
+
 
 def ranks(name: str, values: pl.Series) -> Array:
     """Each value's place among the sorted distinct values; -1 for a null."""

@@ -23,8 +23,9 @@ _FOR_PREDICTED_FRACTIONS = (
     "measurement, use a regression metric."
 )
 _FOR_TRUE_FRACTIONS = (
-    "For a measurement, a share or a draw, use a regression metric: the `mse` of a probability is "
-    "its Brier score. If it is a score, pass the truth first."
+    "For a measurement, a share or a draw, use a regression metric such as `mae`, as `metric=` "
+    "where a call takes one. The `mse` of a probability is its Brier score. If the column is a "
+    "score, pass the truth first."
 )
 
 
@@ -228,10 +229,13 @@ class Classes:
     def require_positive(self, otherwise: str = "") -> Label | None:
         """The positive class; None only where there are no labels at all."""
         if self.positive is None and self.labels:
+            stray = ""
+            if len(self.labels) == 3 and {0, 1} < set(self.labels):
+                stray = " If the third label is a mistake or a row of totals, filter it out."
             raise MlevalError(
                 f"Which class is positive? The labels of {_names(self.columns)} include "
                 f"{listing(self.labels)}, and only Boolean and 0/1 labels say so themselves. "
-                f"Pass `positive=`{otherwise}."
+                f"Pass `positive=`{otherwise}.{stray}"
             )
         return self.positive
 

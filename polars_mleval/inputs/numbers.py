@@ -14,6 +14,7 @@ _LARGEST = sys.float_info.max
 # From here on, Float64 gives two whole numbers the same value.
 LARGEST_EXACT = 2**53 - 1
 _ROUNDING = 1e-4
+_LIKE_A_NUMBER = r"^\s*[-+−(]?\s*[$€£]?\s*[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s*[%$€£)]?\s*$"  # noqa: RUF001
 
 
 def is_text(dtype: pl.DataType) -> bool:
@@ -30,11 +31,17 @@ class NumbersAsText(MlevalError):
         if values is None and column.origin is not None:
             values = column.origin.select(column.expr).head(1_000_000).collect().to_series()
         example = None if values is None else telling_text(values)
-        such_as = "" if example is None else f" such as {shown(example)}"
-        error = cls(
-            f"Column {shown(column.name)} holds text{such_as}, but numbers are needed. "
-            f"{TEXT_TO_NUMBERS}"
-        )
+        name = shown(column.name)
+        if values is not None and example is None:
+            error = cls(
+                f"Column {name} has no values, and so was read as text. If that is expected, "
+                "`cast(pl.Float64)`."
+            )
+        else:
+            such_as = "" if example is None else f" such as {shown(example)}"
+            error = cls(
+                f"Column {name} holds text{such_as}, but numbers are needed. {TEXT_TO_NUMBERS}"
+            )
         error.column = column
         return error
 
@@ -46,6 +53,12 @@ TEXT_TO_NUMBERS = (
     "Read the file with `decimal_comma=True` if it writes 0,35, or with `null_values=` if it "
     "marks missing values; or clean the column and `cast(pl.Float64)`."
 )
+
+
+def are_mostly_numbers(levels: pl.Series) -> bool:
+    """Whether these distinct texts look like a column of numbers that was read as text."""
+    numbers = levels.str.contains(_LIKE_A_NUMBER).sum()
+    return numbers > 1 and 2 * numbers >= len(levels)
 
 
 def telling_text(values: pl.Series) -> str | None:

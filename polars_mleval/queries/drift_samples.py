@@ -9,7 +9,7 @@ import polars as pl
 from polars_mleval.inputs.columns import Column, IntoColumn, IntoColumns
 from polars_mleval.inputs.errors import MlevalError, shown
 from polars_mleval.inputs.fields import Inputs
-from polars_mleval.inputs.keys import common_type
+from polars_mleval.inputs.keys import SPLITS, common_type
 from polars_mleval.inputs.numbers import is_text
 from polars_mleval.inputs.selections import listed
 from polars_mleval.inputs.source import Source
@@ -151,6 +151,16 @@ def _looks_like_id(distinct: float, rows: float) -> bool:
 
 def _common_columns(current: Source, reference: Source, taken: Sequence[Column]) -> list[str]:
     used = {name for column in taken for name in column.expr.meta.root_names()}
+    used |= {name for name, dtype in current.schema.items() if dtype == SPLITS}
+    lost = {
+        name.strip().casefold(): name for name in reference.schema if name not in current.schema
+    }
+    for name in current.schema:
+        if name not in reference.schema and (twin := lost.get(name.strip().casefold())):
+            raise MlevalError(
+                f"The frame has a column {shown(name)}, which the reference calls {shown(twin)}. "
+                "Give it the same name in both."
+            )
     names = [name for name in current.schema if name in reference.schema and name not in used]
     if not names:
         raise MlevalError(

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from polars_mleval.docstrings import with_shared_parameters
+from polars_mleval.engine.estimates import Estimate, Measurement
 from polars_mleval.engine.estimation import Request, estimate
 from polars_mleval.engine.gaps import between, untested
-from polars_mleval.engine.measurement import Estimate, Measurement
 from polars_mleval.engine.notes import Note, note_column
 from polars_mleval.inference.distributions import adjusted
 from polars_mleval.inference.resampling import Plan

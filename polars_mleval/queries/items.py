@@ -8,6 +8,7 @@ import polars as pl
 
 from polars_mleval.inputs.errors import MlevalError, shown
 from polars_mleval.inputs.fields import Inputs
+from polars_mleval.inputs.labels import check_spelling, declared_labels
 from polars_mleval.inputs.rows import Rows
 from polars_mleval.kernels.segments import Array, Segments
 from polars_mleval.queries.means import numbered
@@ -58,6 +59,11 @@ class Items:
         expected = items.spread(present)
         unscored = expected & ((scored == 0) | (scored < given))
         names = rows.frame["model"].gather(model_rows)
+        check_spelling(
+            shown(rows.inputs.fields["model"].column.name),
+            names.unique().sort(),
+            declared_labels([names.dtype]),
+        )
         if missing == "error":
             _check_all_scored(unscored & scored.any(axis=0), items, models, names)
         if isinstance(missing, str):
@@ -86,7 +92,9 @@ def _as_rows(rows: Rows, examples: Array, groups: Segments) -> Rows:
     if rows.is_weighted:
         frame = frame.with_columns(mass=pl.col("weight"))
     sizes = groups.sizes
-    return replace(rows, frame=frame, groups=groups, n=sizes, n_missing=0 * sizes, inputs=inputs)
+    return replace(
+        rows, frame=frame, groups=groups, n=sizes, n_missing=np.zeros_like(sizes), inputs=inputs
+    )
 
 
 def _check_size(rows: Rows, models: int, items: int) -> None:

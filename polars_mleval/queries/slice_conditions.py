@@ -11,7 +11,7 @@ import polars as pl
 
 from polars_mleval.inputs.columns import Column
 from polars_mleval.inputs.errors import MlevalError, shown
-from polars_mleval.inputs.numbers import is_text, refuse_nan
+from polars_mleval.inputs.numbers import NumbersAsText, are_mostly_numbers, is_text, refuse_nan
 from polars_mleval.kernels.segments import Array
 
 _DAY = 86_400_000_000
@@ -27,6 +27,7 @@ _UNITS = {
 # Whole numbers with no more values than this are more likely codes than measurements.
 _MOST_CODES = 12
 _FEWEST_IDS = 50
+_SAMPLED = 5_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +79,18 @@ def check_not_id(name: str, values: pl.Series, counts: Array | None, min_rows: i
             "it is an ID, leave it out of `columns`, and pass it as `cluster=` if its values "
             "repeat. If it holds numbers or dates as text, convert it."
         )
+
+
+def check_not_numbers(name: str, values: pl.Series) -> None:
+    """As levels, many numbers would hide the ranges among them."""
+    if values.dtype != pl.String:
+        return
+    levels = values.head(_SAMPLED).unique().drop_nulls()
+    # Nothing but digits would have been read as integers, so such text is meant as codes.
+    are_codes = len(levels) <= _MOST_CODES or levels.str.contains(r"^\d+$").all()
+    if not are_codes and are_mostly_numbers(levels):
+        error = NumbersAsText.of(Column(name, pl.lit(None), values.dtype), values)
+        raise MlevalError(f"{error} If they are codes, `cast(pl.Categorical)`.")
 
 
 def conditions_of(

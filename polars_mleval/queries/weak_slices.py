@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from polars_mleval.docstrings import with_shared_parameters
+from polars_mleval.engine.estimates import Estimate
 from polars_mleval.engine.gaps import between
-from polars_mleval.engine.measurement import Estimate, measure
+from polars_mleval.engine.measurement import measure
 from polars_mleval.engine.metric import Metric
 from polars_mleval.inference.gaps import Gap
 from polars_mleval.inference.resampling import Plan
@@ -25,7 +26,12 @@ from polars_mleval.kernels.segments import Array, Segments
 from polars_mleval.metrics.registry import IntoMetric, metric_named
 from polars_mleval.queries.evaluate import prediction_for
 from polars_mleval.queries.results import floats
-from polars_mleval.queries.slice_conditions import check_not_id, check_sliceable, conditions_of
+from polars_mleval.queries.slice_conditions import (
+    check_not_id,
+    check_not_numbers,
+    check_sliceable,
+    conditions_of,
+)
 from polars_mleval.queries.slice_search import Losses, Search, Slice, check_combinations
 
 _SCHEMA = {
@@ -84,7 +90,8 @@ def weak_slices(
         The scores or probabilities.
     metric : str or Metric, optional
         What "worse" means. The default is "accuracy" for labels, "mae" for predicted floats, and
-        "brier" for a score without a threshold.
+        "brier" for a score without a threshold. For a metric such as "bias", worse means further
+        from its ideal value on either side.
     depth : int, default 2
         The most columns that one slice combines, from 1 to 3.
     min_rows : int, default 30
@@ -119,7 +126,7 @@ def weak_slices(
     check_combinations(len(searched), depth)
     metric = metric or _default_metric(source, predicted, score, threshold)
     chosen = metric_named(metric, **parameters)
-    if not chosen.sign or chosen.interval is None:
+    if chosen.ideal is None or chosen.interval is None:
         raise _unsuitable(chosen)
     prediction = prediction_for(chosen, predicted, score, threshold)
     options = Options(positive, average, threshold)
@@ -171,24 +178,29 @@ class _Finder:
     min_rows: int
     top: int
     plan: Plan
+    # 1 to search for low values, and -1 for high ones.
+    sign: int = 0
 
     def result(self, rows: Rows) -> Result:
         for role, column in self.searched.items():
             check_not_id(column.name, rows.frame[role], _counts(rows), self.min_rows)
+            check_not_numbers(column.name, rows.frame[role])
         if "cluster" in rows.inputs:
             # Number the clusters once, and not again for each slice that is tested.
             name = rows.inputs.fields["cluster"].column.name
             numbered = rows.frame.with_columns(cluster=identities(name, rows.frame["cluster"]))
             rows = replace(rows, frame=numbered)
-        alpha = (1 - self.plan.confidence) / max(len(rows.groups), 1)
+        signs = [self.metric.sign] if self.metric.sign else [-1, 1]
+        alpha = (1 - self.plan.confidence) / max(len(rows.groups), 1) / len(signs)
         found: list[dict[str, Any]] = []
         groups, has_slices = [], False
         for index in self._groups_with_a_value(rows):
-            group = rows.group(index)
-            search = self._search(group, alpha)
-            has_slices |= search.has_slices
-            each = self._confirmed(search, group, alpha)
-            worst = sorted(each, key=lambda row: self.metric.sign * row["difference"])[: self.top]
+            group, each = rows.group(index), []
+            for side in (replace(self, sign=sign) for sign in signs):
+                search = side._search(group, alpha)
+                has_slices |= search.has_slices
+                each += list(side._confirmed(search, group, alpha))
+            worst = sorted(each, key=self._advantage)[: self.top]
             found += worst
             groups += [index] * len(worst)
         if len(rows.frame) and not has_slices:
@@ -197,6 +209,10 @@ class _Finder:
                 "outside it. Pass a lower `min_rows`, other `columns` or more rows."
             )
         return Result(pl.DataFrame(found, _SCHEMA).to_dict(), np.array(groups, np.int64))
+
+    def _advantage(self, row: dict[str, Any]) -> float:
+        inside, outside = self.metric.goodness([row["estimate"], row["rest_estimate"]])
+        return float(inside - outside)
 
     def _groups_with_a_value(self, rows: Rows) -> list[int]:
         reduction = self.metric.reduction
@@ -215,7 +231,7 @@ class _Finder:
         influence = self.metric.influence(self.metric.reduction.summarise(rows), rows)
         if influence is None:
             raise _unsuitable(self.metric)
-        harm = np.nan_to_num(-self.metric.sign * influence.values)
+        harm = np.nan_to_num(-self.sign * influence.values)
         losses = Losses(harm, counts, rows.mass_power(1), rows.mass_power(2))
         bins = [_BINS[depth] for depth in range(1, self.depth + 1)]
         by_column = [
@@ -260,12 +276,14 @@ class _Finder:
 
     def _is_weak(self, sides: Estimate, level: float) -> bool:
         gap = _gap(sides, self.plan.confidence)
-        return bool(self.metric.sign * gap.difference[0] < 0 and gap.p_value[0] / 2 < level)
+        inside, outside = self.metric.goodness(sides.value)
+        is_worse = self.sign * gap.difference[0] < 0 and inside < outside
+        return bool(is_worse and gap.p_value[0] / 2 < level)
 
     def _described(self, found: Slice, sides: Estimate, level: float) -> dict[str, Any]:
         gap, masses = _gap(sides, self.plan.confidence), sides.rows.groups.sum(sides.rows.mass)
         # A search picks slices that look worse than they are, so the hopeful bound allows for it.
-        bounds, hopeful = list(gap.bounds), int(self.metric.sign > 0)
+        bounds, hopeful = list(gap.bounds), int(self.sign > 0)
         bounds[hopeful] = _gap(sides, 1 - min(2 * level, 1 - gap.confidence)).bounds[hopeful]
         p_value = max(found.p_value, gap.p_value[0] / 2)
         return {

@@ -11,6 +11,7 @@ from polars_mleval.engine.metric import Metric
 from polars_mleval.inputs.columns import Column, IntoColumn, IntoColumns, as_list
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import key_field
+from polars_mleval.inputs.keys import SPLITS
 from polars_mleval.inputs.source import Frame, Source
 from polars_mleval.metrics.registry import IntoMetric, metric_named
 from polars_mleval.queries.drift import drift
@@ -124,7 +125,15 @@ class Extras:
             reference = Source(reference).lazy().drop(time.meta.root_names(), strict=False)
         options: dict[str, Any] = {**self.shared, "confidence": allowance.confidence}
         query: Any = partial(drift, self.source.frame, reference, **options)
-        return check_drift(query, period, allowance)
+        found = check_drift(query, period, allowance)
+        before = Source(reference).schema
+        absent = tuple(
+            name for name in before if name not in self.source.schema and before[name] != SPLITS
+        )
+        if not absent:
+            return found
+        unknown = Evidence(findings=[Finding("not_run", "drift", "not_in_frame", absent)])
+        return Evidence.joined([found, unknown])
 
 
 def chosen_metric(

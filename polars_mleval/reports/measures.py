@@ -19,6 +19,8 @@ class Measures:
     segments: Metric[Any]
     periods: Metric[Any]
     slices: Metric[Any]
+    # Whether all three are the user's own choice.
+    are_chosen: bool = False
 
     def __iter__(self) -> Any:
         return iter(dict.fromkeys([self.segments, self.periods, self.slices]))
@@ -43,13 +45,14 @@ ERROR_RATIO = mean_loss(
     undefined="every probability is 0 or 1",
     source="after Spiegelhalter (1986)",
     has_units=False,
+    ideal=1,
 )
 
 
 def for_classes(scored: Scored, chosen: Metric[Any] | None, *, is_probability: bool) -> Measures:
     """Neither the AUC nor balanced accuracy moves with a group's mix of classes."""
     if chosen is not None:
-        return Measures(chosen, chosen, chosen)
+        return Measures(chosen, chosen, chosen, are_chosen=True)
     usual = METRICS["roc_auc" if scored.has_scores else "balanced_accuracy"]
     return Measures(usual, usual, ERROR_RATIO if is_probability else usual)
 
@@ -60,7 +63,7 @@ def for_numbers(scored: Scored, chosen: Metric[Any] | None) -> Measures:
     Periods and slices take shares only if the errors do grow with the predictions.
     """
     if chosen is not None:
-        return Measures(chosen, chosen, chosen)
+        return Measures(chosen, chosen, chosen, are_chosen=True)
     absolute, relative = METRICS["mae"], METRICS["wape"]
     truth, predicted = (pl.col(role).cast(pl.Float64) for role in ("truth", "predicted"))
     source = scored.source

@@ -11,6 +11,7 @@ from polars_mleval.inputs import keys
 from polars_mleval.inputs.columns import Column, IntoColumn, IntoColumns, as_list, named
 from polars_mleval.inputs.errors import MlevalError, listing, shown
 from polars_mleval.inputs.fields import key_field
+from polars_mleval.inputs.keys import SPLITS
 from polars_mleval.inputs.numbers import is_text, refuse_nan
 from polars_mleval.inputs.source import FrameT, Source
 from polars_mleval.kernels.segments import Array, Segments
@@ -18,7 +19,6 @@ from polars_mleval.kernels.sorting import sort_each
 from polars_mleval.kernels.threads import blocks, threaded
 from polars_mleval.splitting import codes
 from polars_mleval.splitting.shuffling import BLOCK
-from polars_mleval.splitting.splits import SPLITS
 from polars_mleval.splitting.stability import is_stable
 
 _SCHEMA = {"check": pl.String, "n_rows": pl.Int64, "example": pl.String}

@@ -240,6 +240,8 @@ def fold_roles(source: Source, folds: IntoColumn | None) -> dict[str, Column]:
     """The column of given folds, and the `repeat` column that `kfold` puts beside it."""
     if folds is None:
         return {}
+    if isinstance(folds, int):
+        raise MlevalError(f"folds names a column of folds. For their number, pass `k={folds}`.")
     roles = {"folds": source.column(folds, "folds")}
     if "repeat" in source.schema and source.schema["repeat"].is_integer():
         roles["repeat"] = source.column("repeat", "repeat")

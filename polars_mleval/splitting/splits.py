@@ -9,14 +9,13 @@ import polars as pl
 from polars_mleval.docstrings import with_shared_parameters
 from polars_mleval.inputs.columns import IntoColumn, IntoColumns
 from polars_mleval.inputs.errors import MlevalError, shown
+from polars_mleval.inputs.keys import SPLITS
 from polars_mleval.inputs.options import check_number
 from polars_mleval.inputs.source import FrameT, Source
 from polars_mleval.kernels.segments import Array
 from polars_mleval.splitting.plans import fold_order, kept
 from polars_mleval.splitting.splitter import Splitter, check_folds
 from polars_mleval.splitting.stability import OWN_COLUMN, is_stable
-
-SPLITS = pl.Enum(["train", "validation", "test"])
 
 
 @with_shared_parameters

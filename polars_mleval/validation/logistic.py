@@ -28,7 +28,10 @@ from polars_mleval.validation.rules import Rule, Rulebook, level_counts, linear_
 
 T = TypeVar("T")
 
-SHRUNK = "some outcomes were predicted perfectly (separation), so the fit was shrunk a little"
+SHRUNK = (
+    "some outcomes were predicted perfectly (separation), as happens to the few rows with a rare "
+    "level or a missing value, so the fit was shrunk a little"
+)
 _BINOMIAL = FAMILIES["binomial"]
 _VALUES_A_BLOCK = 1 << 18
 _MOST_CURVATURE_VALUES = 20_000_000

@@ -32,13 +32,14 @@ def by_column(result: pl.DataFrame) -> pl.DataFrame:
     """A row for each column of a result of `drift`, which may have a "label" for each period."""
     if "label" not in result:
         result = result.with_columns(label=pl.lit(None, pl.String))
-    drifted = pl.col("drifted").fill_null(False)
+    drifted, is_period = pl.col("drifted").fill_null(False), pl.col("label").is_not_null()
     return (
         result.group_by("column", maintain_order=True)
         .agg(
             has_drifted=drifted.any(),
             is_tested=pl.col("drifted").is_not_null().any(),
-            highest_psi=pl.max("psi"),
+            highest_psi=pl.col("psi").filter(is_period).max().fill_null(pl.max("psi")),
+            overall_psi=pl.col("psi").filter(~is_period).max(),
             periods=pl.col("label").filter(drifted).drop_nulls(),
         )
         .sort("has_drifted", "highest_psi", descending=True, nulls_last=True, maintain_order=True)
@@ -50,7 +51,8 @@ def drift_findings(result: pl.DataFrame) -> list[Finding]:
     drifted, findings = columns.filter("has_drifted"), []
     about = {"tested": columns["is_tested"].sum()}
     if len(drifted):
-        values = about | drifted.select("periods", psi="highest_psi").row(0, named=True)
+        psi = pl.when(pl.col("periods").list.len() > 0).then("highest_psi").otherwise("overall_psi")
+        values = about | drifted.select("periods", psi=psi).row(0, named=True)
         # Drift may do no harm, so it ranks below a measured weakness of the same size.
         size = min(drifted["highest_psi"][0], 1) / 4
         findings.append(

@@ -45,11 +45,16 @@ def _check_errors(scored: Scored, measures: Measures, allowance: Allowance) -> E
     metrics = {
         name: own for name, own in metrics.items() if scored.is_local or own.reduction.merges
     }
-    metrics |= {own.name: scored.supplying(own) for own in measures}
+    own_metrics = {own.name: scored.supplying(own) for own in measures}
+    metrics = (own_metrics if measures.are_chosen else {}) | metrics | own_metrics
     options = {"predicted": scored["predicted"], "seed": scored.seed, **scored.in_time}
     found = scored.ask(evaluate, list(metrics.values()), **options)
     rows = {row["metric"]: row for row in found.select(_VALUES).to_dicts()}
     findings = [Finding("fact", "errors", "typical_error", (), rows["mae"])]
+    if measures.are_chosen and measures.segments.name != "mae":
+        findings.insert(
+            0, Finding("fact", "errors", "chosen_metric", (), rows[measures.segments.name])
+        )
     if "quantile" in measures.segments.settings:
         # A forecast of a quantile is meant to run high or low, and not to beat the mean.
         return Evidence({"evaluate": found}, findings)

@@ -18,6 +18,9 @@ _FEWEST_UNLABELLED, _UNUSUAL_SHARE = 20, 0.2
 def relative_gap(metric: Metric[Any], others: str) -> pl.Expr:
     """A difference as a share of how far the other rows are from perfect, or else from 0."""
     origin = metric.ideal if metric.ideal is not None and math.isfinite(metric.ideal) else 0
+    if origin and not metric.sign:
+        # A ratio that should be 1 has its own scale.
+        return pl.col("difference").abs() / origin
     return (pl.col("difference") / (pl.col(others) - origin)).abs().fill_nan(0)
 
 

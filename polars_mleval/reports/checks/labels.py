@@ -67,8 +67,10 @@ def _estimates(scored: Scored, cells: pl.DataFrame, row: dict[str, Any]) -> pl.D
 def _tests(scored: Scored, row: dict[str, Any]) -> pl.DataFrame:
     tests = ["accuracy", "no_information", "kappa", "mcnemar"]
     p_value = pl.Series([row[f"{test}_p_value"] for test in tests], dtype=pl.Float64)
+    is_below = [row["accuracy"] <= row["no_information_rate"], False, False, False]
+    is_clear = p_value < 1 - scored.confidence
     return pl.DataFrame(
-        {"test": tests, "p_value": p_value, "is_clear": p_value < 1 - scored.confidence}
+        {"test": tests, "p_value": p_value, "is_clear": is_clear, "is_no": is_below}
     )
 
 

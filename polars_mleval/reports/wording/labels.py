@@ -119,9 +119,12 @@ def _tests(tests: pl.DataFrame, classes: int) -> Table:
         "kappa": "Does kappa differ from 0?",
         "mcnemar": f"Do errors run more one way? ({'McNemar' if classes < 3 else 'Bowker'})",
     }
-    answers = {True: "Yes", False: "Not clearly", None: "No test"}
+    words = {True: "Yes", False: "Not clearly", None: "No test"}
+    answers = {
+        test: "No" if row["is_no"] else words[row["is_clear"]] for test, row in found.items()
+    }
     rows = [
-        (question, numbers.p_value(found[test]["p_value"]), answers[found[test]["is_clear"]])
+        (question, numbers.p_value(found[test]["p_value"]), answers[test])
         for test, question in questions.items()
     ]
     notes = []

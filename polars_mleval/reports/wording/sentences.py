@@ -69,6 +69,7 @@ _SENTENCES = {
     "calibration_untested": "Calibration could be tested only in part, so it is not cleared.",
     "nearly_calibrated": "The probabilities differ from the observed rates by under {slight}.",
     "calibrated": "The probabilities show no clear sign of miscalibration.",
+    "chosen_metric": "The {label} is {phrase}.",
     "typical_error": "The average size of an error is {phrase}.",
     "beats_the_mean": "The predictions clearly beat always predicting the mean: R² is {phrase}.",
     "near_the_mean": "The predictions do not clearly beat always predicting the mean: R² is "
@@ -95,11 +96,12 @@ _SENTENCES = {
     "no_gap": "By {by}, no tested level clearly differs from {reference:q} in {metrics:labels}.",
     "gaps_untested": "By {by}, some gaps could not be tested{of_subjects}.",
     "weak_slice": "The model is clearly weaker where {slice}. In those {n:#}, the {label} is "
-    "{pair} in the rest.{more_slices}",
+    "{pair} in the rest{and_ideal}.{more_slices}",
     "no_weak_slice": "No slice of {columns:or} is clearly weaker than the rest in {label}.",
     "slices_untested": "No slice of {columns:or} has enough rows to be tested.",
     "drifted": "{subjects} {subjects:has|have} drifted from the reference. {highest_psi}",
     "no_drift": "No column has clearly drifted from the reference, of {tested} tested.",
+    "not_in_frame": "Only the reference has {subjects}, so {subjects:its|their} drift is unknown.",
     "drift_untested": "Drift could not be tested{of_subjects}.",
     "best_model": "Of {models} models, {subjects} {subjects:has|have} the best {label}{where}: "
     "{phrase}.",
@@ -199,6 +201,10 @@ class _Fields:
 
     def slice(self) -> str:
         return self.finding.subjects[0]
+
+    def and_ideal(self) -> str:
+        metric = self.context.metric(self.values["metric"])
+        return "" if metric.sign else f", and should be {metric.ideal:g}"
 
     def more_slices(self) -> str:
         more = len(self.subjects) - 1
