@@ -80,9 +80,9 @@ def estimate(
         job.refuse_partitions(source)
         return in_memory(source, job.inputs)
     if isinstance(source.frame, pl.DataFrame):
-        most = _WORTH_COUNTING if job.has_few_cells else MOST_ROWS_KEPT
+        most = _WORTH_COUNTING if job.takes_one_pass else MOST_ROWS_KEPT
         return in_memory(source, job.inputs) if len(source.frame) <= most else streamed()
-    if isinstance(source.frame, Partitions) or job.has_few_cells:
+    if isinstance(source.frame, Partitions) or job.takes_one_pass:
         return streamed()
 
     def by_size(first_rows: pl.DataFrame) -> pl.DataFrame:
@@ -142,6 +142,10 @@ class _Job:
         """Whether one pass to a few cells of equal rows tells all."""
         return not self.unit_roles and not any(sums for *_, sums in self._reductions())
 
+    @property
+    def takes_one_pass(self) -> bool:
+        return self.has_few_cells or not (self.contrasts or self.unit_roles)
+
     @cached_property
     def bits(self) -> Bits | None:
         is_quicker = self.has_few_cells and "weight" not in self.inputs
@@ -183,7 +187,9 @@ class _Job:
         others = [joint[role].is_not_null() for role in joint.required_roles if role not in keys]
         if labels and others:
             keys[labels[0]] = pl.when(*others).then(keys[labels[0]])
-        sums |= cell_sums(joint) if labels else mixed_cell_sums(joint)
+        sums |= (cell_sums if labels else mixed_cell_sums)(
+            joint, for_intervals=bool(self.contrasts)
+        )
         return source.reduce(self.inputs, sums, keys, by_batches=not streams)
 
     def of_cells(self, source: Source, cells: pl.DataFrame, groups: Segments) -> list[Measurement]:

@@ -151,7 +151,7 @@ class Units:
 
     def spread(self, influence: Influence, sums: Array | None = None) -> Spread:
         """`sums` are the `power_sums` of the rows, where `self.rows` only sums them up."""
-        shares = [self._row_shares(stratum) for stratum in influence.strata]
+        shares = self._row_shares(influence.strata)
         effective = [1 / own.squares for own in shares]
         counts = [self._sum(self._counts, stratum) for stratum in influence.strata]
         if self.are_rows:
@@ -193,23 +193,36 @@ class Units:
             return groups.sizes.astype(np.float64) if values is None else groups.sum(values)
         return groups.sum(stratum) if values is None else groups.dot(values, stratum)
 
-    def _row_shares(self, stratum: Array | None) -> _Shares:
-        whole = self._sum(self.rows.mass_power(1), stratum)
-        if not self.rows.is_weighted:
-            return _Shares(1 / whole, 1 / whole**2)
-        return _Shares(*(self._sum(self.rows.mass_power(k), stratum) / whole**k for k in (2, 3)))
+    def _row_shares(self, strata: Sequence[Array | None]) -> list[_Shares]:
+        rows = self.rows
+        if not rows.is_weighted:
+            wholes = [self._sum(rows.mass_power(1), stratum) for stratum in strata]
+            return [_Shares(1 / whole, 1 / whole**2) for whole in wholes]
+
+        mass_powers = rows.mass_powers(3)
+
+        def terms(at: slice) -> list[Array]:
+            powers = mass_powers(at)
+            return [own if mask is None else own * mask[at] for mask in strata for own in powers]
+
+        sums = rows.groups.sums_of(terms).reshape(len(strata), 3, len(rows.groups))
+        return [_Shares(squares / whole**2, cubes / whole**3) for whole, squares, cubes in sums]
+
+    def _mass_of(self, stratum: Array | None) -> Array:
+        if stratum is None or self.rows.is_plain:
+            return self.rows.mass if stratum is None else stratum
+        return np.asarray(self.rows.mass * stratum)
 
     def _contributions(self, influence: Influence) -> Array:
         return influence.values if self.rows.is_plain else influence.values * self.rows.mass
 
     def _of_rows(self, influence: Influence, shares: list[_Shares], sums: Array | None) -> Spread:
         if sums is None:
-            sums = power_sums(influence.values, self.rows)
+            sums = power_sums(influence.values, self.rows, influence.strata[:-1])
         variance = sums[0] * shares[-1].inflation
-        for stratum, own in zip(influence.strata[:-1], shares, strict=False):
-            within = self._sum(self.rows.mass_power(2), np.square(influence.values) * stratum)
+        for within, own in zip(sums[3:], shares, strict=False):
             variance += within * (own.inflation - shares[-1].inflation)
-        return _spread(variance, shares, sums, self._sum(self._counts, None))
+        return _spread(variance, shares, sums[:3], self._sum(self._counts, None))
 
     def _of_keyed(self, influence: Influence) -> tuple[Spread, list[_Shares]]:
         contributions = self._contributions(influence)
@@ -237,11 +250,11 @@ class Units:
         influence: Influence,
         variance_of: Callable[[Array, Segments], tuple[Array, Array]],
     ) -> tuple[Spread, list[_Shares]]:
-        groups, totals, mass = keyed.groups, keyed.totals(contributions), self.rows.mass
+        groups, totals = keyed.groups, keyed.totals(contributions)
         shares, inflation = [], np.zeros(len(totals))
         informative = [] if influence.leverage is None else [influence.leverage]
         for stratum in [*influence.strata, *informative]:
-            share = keyed.totals(mass if stratum is None else mass * stratum)
+            share = keyed.totals(self._mass_of(stratum))
             share /= groups.spread(groups.sum(share))
             shares.append(_Shares(groups.dot(share, share), groups.dot(share * share, share)))
             # Such a unit pulls both the estimate and the fit that it is measured against.
@@ -249,34 +262,34 @@ class Units:
             own = np.where(share > 0, groups.spread(shares[-1].inflation ** pulls), 0)
             inflation = np.maximum(inflation, own)
         variance, df = variance_of(totals * np.sqrt(inflation), groups)
-        squares = totals * totals
-        sums = np.array([groups.dot(*pair) for pair in _factors(totals, squares)])
+        sums = groups.sums_of(lambda at: _powers(totals[at]))
         spread = _spread(variance, shares, sums, groups.sizes)
         lowered = {name: np.minimum(getattr(spread, name), df) for name in ("df", "tail_df")}
         return replace(spread, **lowered), shares[: len(influence.strata)]
 
 
-def _factors(values: Array, squares: Array) -> list[tuple[Array, Array]]:
-    """Pairs whose products are the second, third and fourth powers."""
-    return [(values, values), (squares, values), (squares, squares)]
+def _powers(values: Array) -> list[Array]:
+    """The second, third and fourth powers."""
+    squares = values * values
+    return [squares, squares * values, squares * squares]
 
 
-def power_sums(values: Array, rows: Rows) -> Array:
-    """The sums of the second, third and fourth powers of the rows' contributions.
+def power_sums(values: Array, rows: Rows, strata: Sequence[Array | None] = ()) -> Array:
+    """The sums of the rows' contributions' `_powers`, and then of their squares in each stratum.
 
     They add up over batches of rows.
     """
-    groups = rows.groups
-    if rows.is_weighted and "weight" in rows.frame and "count" not in rows.frame:
-        values, masses = values * rows.mass, [None] * 3
-    else:
-        masses = [rows.mass_power(power) for power in (2, 3, 4)]  # type: ignore[misc]
-    return np.array(
-        [
-            groups.dot(left if mass is None else left * mass, right)
-            for (left, right), mass in zip(_factors(values, values * values), masses, strict=True)
-        ]
-    )
+    mass_powers = rows.mass_powers(4) if "count" in rows.frame and not rows.is_plain else None
+    masses = None if rows.is_plain else rows.mass
+
+    def terms(at: slice) -> list[Array]:
+        if mass_powers is None:
+            powers = _powers(values[at] if masses is None else values[at] * masses[at])
+        else:
+            powers = list(map(np.multiply, _powers(values[at]), mass_powers(at)[1:]))
+        return [*powers, *(powers[0] if own is None else powers[0] * own[at] for own in strata)]
+
+    return rows.groups.sums_of(terms)
 
 
 def _sum_of_squares(totals: Array, groups: Segments) -> tuple[Array, Array]:

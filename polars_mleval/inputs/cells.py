@@ -23,7 +23,7 @@ def total_mass(inputs: Inputs) -> pl.Expr:
     return inputs.complete.sum() if inputs.mass is None else counted(inputs, inputs.mass).sum()
 
 
-def weight_powers(inputs: Inputs) -> dict[str, pl.Expr]:
+def weight_powers(inputs: Inputs, *, for_intervals: bool = True) -> dict[str, pl.Expr]:
     """Each row's share in the sums that a weighted cell keeps, from the power 0 on."""
     if inputs.mass is None or "weight" not in inputs:
         return {}
@@ -31,22 +31,29 @@ def weight_powers(inputs: Inputs) -> dict[str, pl.Expr]:
     return {WEIGHED: weighed * inputs["count"] if "count" in inputs else weighed} | {
         name: math.prod([inputs["weight"]] * (power - 1), start=inputs.mass)
         for power, name in POWERS.items()
+        if for_intervals
     }
 
 
-def cell_sums(inputs: Inputs) -> dict[str, pl.Expr]:
+def cell_sums(inputs: Inputs, *, for_intervals: bool = True) -> dict[str, pl.Expr]:
     """Aggregations that let `Rows.of` take a cell for its rows, where a null key marks the cells
     of incomplete rows.
     """
     count = inputs["count"].fill_null(1).sum() if "count" in inputs else pl.len().cast(pl.Float64)
     mass = count if inputs.mass is None else inputs.mass.sum()
-    powers = {name: each.sum() for name, each in weight_powers(inputs).items()}
+    powers = {
+        name: each.sum()
+        for name, each in weight_powers(inputs, for_intervals=for_intervals).items()
+    }
     return {"count": count, "mass": mass, **powers, **inputs.witnesses()}
 
 
-def mixed_cell_sums(inputs: Inputs) -> dict[str, pl.Expr]:
+def mixed_cell_sums(inputs: Inputs, *, for_intervals: bool = True) -> dict[str, pl.Expr]:
     """`cell_sums` for cells that hold complete and incomplete rows alike."""
-    powers = {name: counted(inputs, each).sum() for name, each in weight_powers(inputs).items()}
+    powers = {
+        name: counted(inputs, each).sum()
+        for name, each in weight_powers(inputs, for_intervals=for_intervals).items()
+    }
     return {
         "count": inputs.size(inputs.complete).cast(pl.Float64),
         "missing": inputs.size(~inputs.complete),

@@ -144,9 +144,15 @@ class Inputs:
     def exprs(self) -> list[pl.Expr]:
         return [own.expr.alias(role) for role, own in self.fields.items()]
 
-    def selected(self) -> "Inputs":
-        """The same inputs, for a frame that is the result of selecting `exprs`."""
-        fields = {role: replace(own, expr=pl.col(role)) for role, own in self.fields.items()}
+    def selected(self, *, within_range: bool = False) -> "Inputs":
+        """The same inputs, for a frame that is the result of selecting `exprs`.
+
+        `within_range` says that rounding error past the ends of a range has been taken off.
+        """
+        fields = {}
+        for role, own in self.fields.items():
+            rule = replace(own.rule, ends=None) if own.rule and within_range else own.rule
+            fields[role] = replace(own, expr=pl.col(role), rule=rule)
         return replace(self, fields=fields)
 
     @property

@@ -18,15 +18,19 @@ def ranks(name: str, values: pl.Series) -> Array:
     """Each value's place among the sorted distinct values; -1 for a null."""
     if values.dtype.is_float() and values.is_nan().any():
         raise refuse_nan(name)
-    if values.dtype.is_integer() and not values.has_nulls() and len(values):
-        lowest, highest = cast(int, values.min()), cast(int, values.max())
-        if lowest >= 0 and highest < 4 * len(values):
-            return dense(values.cast(pl.Int64).to_numpy())[0]
+    if _are_small_integers(values):
+        return dense(values.cast(pl.Int64).to_numpy())[0]
     # On many rows this is two to six times quicker than `rank("dense")`.
     distinct = values.unique().drop_nulls()
     places = distinct.sort().to_frame("value").with_row_index("rank")
     found = values.to_frame("value").join(places, "value", "left", maintain_order="left")
     return found["rank"].cast(pl.Int64).fill_null(-1).to_numpy()
+
+
+def _are_small_integers(values: pl.Series) -> bool:
+    if not values.dtype.is_integer() or values.has_nulls() or values.is_empty():
+        return False
+    return cast(int, values.min()) >= 0 and cast(int, values.max()) < 4 * len(values)
 
 
 def identities(name: str, values: pl.Series) -> Array:
@@ -39,6 +43,8 @@ def identities(name: str, values: pl.Series) -> Array:
 
 def codes(name: str, values: pl.Series) -> Array:
     """Small numbers that tell IDs apart, in no set order. Text needs no sort for that."""
+    if _are_small_integers(values):
+        return values.to_numpy().astype(np.int64, copy=False)
     if not is_text(values.dtype) or values.has_nulls():
         return identities(name, values)
     coded = values.cast(pl.String).cast(pl.Categorical(pl.Categories.random()))

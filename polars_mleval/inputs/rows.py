@@ -64,7 +64,7 @@ class Rows:
                 frame = frame.with_columns(_within(frame[role], *own.rule.ends))
         if inputs.mass is not None:
             frame = frame.with_columns(mass=inputs.mass)
-        return cls.of(frame, groups, inputs)
+        return cls.of(frame, groups, inputs.selected(within_range=True))
 
     @classmethod
     def of(cls, frame: pl.DataFrame, groups: Segments, inputs: Inputs) -> "Rows":
@@ -132,10 +132,23 @@ class Rows:
             return None
         if power == 1 or not self.is_weighted:
             return self.mass
-        if POWERS[power] in self.frame:
-            return self.values(POWERS[power])
-        lower = self.mass_power(power - 1)
-        return self.remembered(POWERS[power], lambda: lower * self.values("weight"))
+        return self.remembered(POWERS[power], lambda: self.mass_powers(power)(slice(None))[-1])
+
+    def mass_powers(self, highest: int) -> Callable[[slice], list[Array]]:
+        """A function that gives `mass_power` from 1 up for a range of rows, on any thread."""
+        mass, names = self.mass, ["weight", *POWERS.values()] if self.is_weighted else []
+        known = {name: self.values(name) for name in names if name in self.frame}
+
+        def of_range(at: slice) -> list[Array]:
+            powers = [mass[at]]
+            for name in list(POWERS.values())[: highest - 1]:
+                if name in known:
+                    powers.append(known[name][at])
+                else:
+                    powers.append(powers[-1] * known["weight"][at] if known else powers[0])
+            return powers
+
+        return of_range
 
     def remembered(self, key: Hashable, compute: Callable[[], T]) -> T:
         """What `compute` gives, which is computed once for these rows."""
@@ -168,7 +181,9 @@ class Rows:
             frame = pl.DataFrame(
                 [self.frame[name].alias(role) for role, name in roles.items() if name in self.frame]
             )
-            parts.append(replace(self, frame=frame, inputs=own.selected(), found=found))
+            parts.append(
+                replace(self, frame=frame, inputs=own.selected(within_range=True), found=found)
+            )
             parts[-1]._check_classes()
         return parts
 

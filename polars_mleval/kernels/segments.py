@@ -4,6 +4,7 @@ Groups are consecutive runs along an array's last axis. Any leading axis holds b
 resamples, so that one formula serves one group, many groups and many resamples.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, TypeAlias
@@ -13,6 +14,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_mleval.kernels.caching import cached_property
+from polars_mleval.kernels.threads import BLOCK, blocks, threaded
 
 Array: TypeAlias = NDArray[Any]
 
@@ -66,6 +68,11 @@ class Segments:
         return values if len(self) == 1 else np.repeat(values, self.sizes, axis=-1)
 
     def sum(self, values: Array) -> Array:
+        if len(self) == 1 and values.ndim == 1:
+            total = (
+                np.count_nonzero(values) if values.dtype == bool else values.sum(dtype=np.float64)
+            )
+            return np.array([total], np.float64)
         return self._reduce(np.add, values, 0.0)
 
     def dot(self, left: Array, right: Array) -> Array:
@@ -73,6 +80,17 @@ class Segments:
         if len(self) == 1 and left.ndim == right.ndim == 1:
             return np.array([np.einsum("i,i->", left, right, dtype=np.float64)])
         return self.sum(left * right)
+
+    def sums_of(self, terms: Callable[[slice], Sequence[Array]]) -> Array:
+        """Each term's `sum`, where `terms` computes them for a range of the elements.
+
+        One long segment goes by blocks that fit the cache, on threads.
+        """
+        size = int(self.offsets[-1])
+        if len(self) != 1 or size <= BLOCK:
+            return np.array([self.sum(term) for term in terms(slice(0, size))])
+        each = threaded(lambda at: [term.sum() for term in terms(at)], blocks(size, BLOCK))
+        return np.asarray(np.sum(list(each), axis=0, dtype=np.float64)[:, None])
 
     def max(self, values: Array) -> Array:
         return self._reduce(np.maximum, values, -np.inf)

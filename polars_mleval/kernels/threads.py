@@ -11,7 +11,7 @@ import polars as pl
 T = TypeVar("T")
 R = TypeVar("R")
 
-_BLOCK = 1 << 17
+BLOCK = 1 << 17
 
 
 def threaded(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
@@ -47,7 +47,7 @@ def is_inside_polars() -> bool:
 
 def for_blocks(function: Callable[[slice], object], size: int) -> None:
     """Call the function on each block of an array. A block's temporaries stay in the cache."""
-    list(threaded(function, blocks(size, _BLOCK)))
+    list(threaded(function, blocks(size, BLOCK)))
 
 
 def blocks(size: int, block: int) -> list[slice]:

@@ -10,7 +10,7 @@ from polars_mleval.engine.means import derivatives
 from polars_mleval.inference.influence import Influence
 from polars_mleval.inputs.rows import Rows
 from polars_mleval.kernels.caching import cached_property
-from polars_mleval.kernels.segments import Array, Segments, tally
+from polars_mleval.kernels.segments import Array, Segments
 from polars_mleval.metrics.table_cells import Cells, TwoClassCells
 
 
@@ -167,6 +167,4 @@ def typical_weights(tables: Tables, rows: Rows) -> Array:
     squares = rows.mass_power(2)
     if squares is None or not rows.is_weighted:
         return (tables.actual > 0).astype(float)
-    return _zero_if_undefined(
-        tally(tables.cells.truth_slot, squares, len(tables.actual)) / tables.actual
-    )
+    return _zero_if_undefined(tables.cells.by_truth(squares) / tables.actual)

@@ -97,7 +97,9 @@ class Rate(TableMetric):
         if self.trials is not None and summary.scope == "positive" and len(cells.positive_slot):
             positive = cells.classes.labels.index(cells.classes.positive)
             is_trial = self.trials(_EACH_OUTCOME) > 0
-            stratum = is_trial[2 * (cells.truth == positive) + (cells.predicted == positive)]
+            stratum = is_trial.take(
+                np.uint8(2) * (cells.truth == positive) + (cells.predicted == positive)
+            )
         influence = slopes.influence(summary, rows, stratum)
         return replace(influence, strata=(None,)) if summary.scope == "micro" else influence
 

@@ -1,6 +1,7 @@
 """Metrics of predicted probabilities that are a mean loss."""
 
 import sys
+from collections.abc import Callable
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from polars_mleval.inputs.fields import Inputs, IntoScores
 from polars_mleval.inputs.labels import holds
 from polars_mleval.inputs.options import Label
 from polars_mleval.inputs.roles import PROBABILITIES
+from polars_mleval.kernels.segments import Array
 from polars_mleval.kernels.threads import for_blocks
 from polars_mleval.metrics.values import mean_loss
 
@@ -18,15 +20,41 @@ _EPSILON = sys.float_info.epsilon
 
 
 def _outcomes(inputs: Inputs) -> list[tuple[pl.Expr, pl.Expr]]:
-    """Whether each scored class is the true one, and its probability."""
+    """Whether each scored class is the true one, and its probability as it was given."""
     if not inputs.scored:
-        return [(inputs.is_positive, inputs["score"])]
+        return [(inputs.is_positive, inputs.fields["score"].expr)]
     truth = inputs.fields["truth"]
     return [
-        (holds(truth.column, truth.expr, label), inputs[role])
+        (holds(truth.column, truth.expr, label), inputs.fields[role].expr)
         for label, role in zip(inputs.scored, inputs.score_roles, strict=True)
         if inputs.options.positive in (None, label)
     ]
+
+
+def _of_gap(probability: pl.Expr, mark: pl.Expr, loss: Callable[[Array], object]) -> pl.Expr:
+    """A loss, computed in place from a probability less a Boolean.
+
+    It goes by blocks, where an eager expression would write a whole column for each step.
+    """
+
+    def of_pairs(pairs: pl.Series) -> pl.Series:
+        probabilities, marks = (column.to_numpy() for column in pairs.struct.unnest())
+        losses = np.empty(len(probabilities))
+
+        def fill(block: slice) -> None:
+            gaps = np.clip(probabilities[block], 0, 1, out=losses[block])
+            loss(np.subtract(gaps, marks[block], out=gaps))
+
+        for_blocks(fill, len(losses))
+        return pl.Series(losses)
+
+    pair = pl.struct(probability=probability, mark=mark.fill_null(False))
+    return pair.map_batches(of_pairs, pl.Float64, is_elementwise=True)
+
+
+def _negative_log(chance: Array) -> None:
+    np.clip(np.abs(chance, out=chance), _EPSILON, 1 - _EPSILON, out=chance)
+    np.negative(np.log(chance, out=chance), out=chance)
 
 
 def _log_loss(inputs: Inputs) -> list[pl.Expr]:
@@ -35,29 +63,18 @@ def _log_loss(inputs: Inputs) -> list[pl.Expr]:
         of_truth = pl.coalesce(pl.when(occurs).then(chance) for occurs, chance in outcomes)
         outcomes = [(of_truth.is_not_null(), of_truth)]
     [(occurs, probability)] = outcomes
-    pair = pl.struct(probability=probability, missed=~occurs.fill_null(False))
-    return [pair.map_batches(_negative_log_chance, pl.Float64, is_elementwise=True)]
-
-
-def _negative_log_chance(pairs: pl.Series) -> pl.Series:
-    """In place and by blocks: an eager expression would write a whole column for each step."""
-    probability, missed = (column.to_numpy() for column in pairs.struct.unnest())
-    losses = np.empty(len(probability))
-
-    def fill(block: slice) -> None:
-        chance = np.subtract(probability[block], missed[block], out=losses[block])
-        np.clip(np.abs(chance, out=chance), _EPSILON, 1 - _EPSILON, out=chance)
-        np.negative(np.log(chance, out=chance), out=chance)
-
-    for_blocks(fill, len(losses))
-    return pl.Series(losses)
+    return [_of_gap(probability, ~occurs, _negative_log)]
 
 
 def _brier(inputs: Inputs) -> list[pl.Expr]:
-    misses = [probability - occurs.cast(pl.Float64) for occurs, probability in _outcomes(inputs)]
-    squared = pl.sum_horizontal(miss * miss for miss in misses)
+    squares = [
+        _of_gap(probability, occurs, lambda gaps: np.square(gaps, out=gaps))
+        for occurs, probability in _outcomes(inputs)
+    ]
+    if len(squares) == 1:
+        return squares
     # Two columns say the same as one, and score the same.
-    return [squared / 2 if len(misses) == 2 else squared]
+    return [pl.sum_horizontal(squares) / (2 if len(squares) == 2 else 1)]
 
 
 LOG_LOSS = mean_loss(

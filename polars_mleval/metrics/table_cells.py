@@ -66,6 +66,10 @@ class Cells:
             tally(self.truth_slot, wrong, size),
         )
 
+    def by_truth(self, values: Array) -> Array:
+        """For each slot, the sum over the rows that truly have its class."""
+        return tally(self.truth_slot, values, len(self.slot_class))
+
     def by_row(self, if_right: Array, of_truth: Array, of_predicted: Array) -> Array:
         """For each row, the sum of its slots' values."""
         right = np.where(self.truth == self.predicted, if_right[self.truth_slot], 0)
@@ -127,6 +131,10 @@ class TwoClassCells(Cells):
             return sides
 
         return of_cells(0, 3), of_cells(2, 1), of_cells(1, 2)
+
+    def by_truth(self, values: Array) -> Array:
+        sides = [self.groups.dot(values, self.truth == side) for side in (0, 1)]
+        return np.stack(sides, axis=1).ravel()
 
     def by_row(self, if_right: Array, of_truth: Array, of_predicted: Array) -> Array:
         table = of_truth.reshape(-1, 2, 1) + of_predicted.reshape(-1, 1, 2)
