@@ -95,7 +95,7 @@ def public_callables():
 
 @pytest.mark.parametrize(
     ("name", "function"),
-    public_callables(),
+    list(public_callables()),
     ids=lambda name: f"{name:.40}" if isinstance(name, str) else "",
 )
 def test_help_describes_each_parameter_the_result_and_an_example(name, function):

@@ -190,7 +190,11 @@ class _Job:
         sums |= (cell_sums if labels else mixed_cell_sums)(
             joint, for_intervals=bool(self.contrasts)
         )
-        return source.reduce(self.inputs, sums, keys, by_batches=not streams)
+        # Metrics share sums, such as that of the squared errors.
+        first = {name: next(own for own in sums if sums[own].meta.eq(sums[name])) for name in sums}
+        distinct = {name: sums[name] for name in dict.fromkeys(first.values())}
+        cells = source.reduce(self.inputs, distinct, keys, by_batches=not streams)
+        return cells.with_columns(**{name: own for name, own in first.items() if name != own})
 
     def of_cells(self, source: Source, cells: pl.DataFrame, groups: Segments) -> list[Measurement]:
         self.inputs.verify(cells, witnesses=True)

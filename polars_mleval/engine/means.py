@@ -58,7 +58,8 @@ class Means(Reduction[Moments]):
         return Moments(None, means, [0.0] * len(self.pairs))
 
     def _of_sums(self, sums: pl.DataFrame, mass: Array) -> Moments:
-        means = [sums[name].to_numpy() / mass for name in sums.columns if name.startswith("sum ")]
+        count = sum(name.startswith("sum ") for name in sums.columns)
+        means = [sums[f"sum {index}"].to_numpy() / mass for index in range(count)]
         covariances = [sums[f"covariance {pair}"].to_numpy() for pair in self.pairs]
         return Moments(mass, means, covariances)
 

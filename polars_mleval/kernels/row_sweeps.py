@@ -14,7 +14,7 @@ from polars_mleval.kernels.threads import threaded
 
 T = TypeVar("T")
 
-_PIECE = 1 << 16
+_PIECE = 1 << 17
 
 
 @dataclass(frozen=True, eq=False)

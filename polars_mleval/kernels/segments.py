@@ -90,7 +90,7 @@ class Segments:
         if len(self) != 1 or size <= BLOCK:
             return np.array([self.sum(term) for term in terms(slice(0, size))])
         each = threaded(lambda at: [term.sum() for term in terms(at)], blocks(size, BLOCK))
-        return np.asarray(np.sum(list(each), axis=0, dtype=np.float64)[:, None])
+        return np.reshape(np.sum(list(each), axis=0, dtype=np.float64), (-1, 1))
 
     def max(self, values: Array) -> Array:
         return self._reduce(np.maximum, values, -np.inf)

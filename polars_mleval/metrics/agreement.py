@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_mleval.inference.distributions import chi2_p_value, mcnemar_p_value, p_value_above, wald
-from polars_mleval.inference.influence import Influence, Units
+from polars_mleval.inference.influence import Influence, Spread, Units
+from polars_mleval.inputs.rows import Rows
 from polars_mleval.kernels.segments import Array, tally
 from polars_mleval.metrics.confusion_tables import Tables
 
@@ -66,7 +67,7 @@ class Asymmetry(NamedTuple):
         return p_value
 
 
-def p_value_against_commonest(tables: Tables, units: Units) -> Array:
+def p_value_against_commonest(tables: Tables, rows: Rows, accuracy: Spread) -> Array:
     """The one-sided paired test that the model is right more often than the commonest class is.
 
     For plain rows it is the exact sign test. Where classes tie for commonest, it takes the one
@@ -80,16 +81,15 @@ def p_value_against_commonest(tables: Tables, units: Units) -> Array:
     )
     gains = (cells.truth == cells.predicted) * 1.0 - (cells.truth_slot == groups.spread(chosen))
     wins, losses = (groups.dot(tables.mass, gains == sign) for sign in (1, -1))
-    gain = (wins - losses) / tables.total
-    spread = units.spread(Influence((gains - groups.spread(gain)) / groups.spread(tables.total)))
     # The rows that a win or a loss stands for, where all weigh the same.
-    scale = np.where(spread.is_plain, spread.rows / tables.total, np.nan)
-    exact = p_value_above(
-        np.round(wins * scale), np.round((wins + losses) * scale), np.full(len(wins), 0.5)
-    )
-    error = np.sqrt(spread.variance + 1 / spread.effective_rows**2)
-    both_sides = wald(gain, error, 0.95, spread.df).p_value
-    by_t = np.where(gain > 0, both_sides / 2, 1 - both_sides / 2)
-    return np.where(
-        tables.total > 0, np.where(wins == 0, 1, np.where(spread.is_plain, exact, by_t)), np.nan
-    )
+    scale = np.where(accuracy.is_plain, accuracy.rows / tables.total, np.nan)
+    hits, trials = np.round(wins * scale), np.round((wins + losses) * scale)
+    p_value = p_value_above(hits, trials, np.full(len(wins), 0.5))
+    if not accuracy.is_plain.all():
+        gain = (wins - losses) / tables.total
+        influence = Influence((gains - groups.spread(gain)) / groups.spread(tables.total))
+        spread = Units(rows).spread(influence)
+        error = np.sqrt(spread.variance + 1 / spread.effective_rows**2)
+        half = wald(gain, error, 0.95, spread.df).p_value / 2
+        p_value = np.where(accuracy.is_plain, p_value, np.where(gain > 0, half, 1 - half))
+    return np.where((wins == 0) & (tables.total > 0), 1, p_value)

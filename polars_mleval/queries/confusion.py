@@ -12,7 +12,6 @@ from polars_mleval.engine.estimates import Estimate, Measurement
 from polars_mleval.engine.estimation import Request, estimate
 from polars_mleval.engine.notes import Note, note_column
 from polars_mleval.inference.distributions import p_value_above, wald
-from polars_mleval.inference.influence import Units
 from polars_mleval.inference.resampling import Plan
 from polars_mleval.inputs.columns import IntoColumn, IntoColumns
 from polars_mleval.inputs.errors import MlevalError
@@ -161,7 +160,7 @@ def _of_the_table(accuracy: Estimate, kappa: Estimate) -> tuple[dict[str, Array]
         "no_information_p_value": p_value_above(
             counted.correct, counted.total, labels.no_information_rate(tables)
         ),
-        "accuracy_p_value": p_value_against_commonest(tables, Units(rows)),
+        "accuracy_p_value": p_value_against_commonest(tables, rows, accuracy.spread),
         "kappa_p_value": wald(kappa.value, kappa_error_if_zero(counted), kappa.confidence).p_value,
         **Asymmetry.of(counted)._asdict(),
     }

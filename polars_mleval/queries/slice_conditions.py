@@ -116,9 +116,13 @@ def _quoted(text: str, mark: str) -> str:
 def _of_levels(name: str, values: pl.Series, counts: Array | None, min_rows: int) -> Conditions:
     """One condition for each level that has enough rows, and one for null."""
     is_boolean, values = values.dtype == pl.Boolean, values.cast(pl.String)
-    distinct = values.unique().drop_nulls().sort()
-    places = values.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32)
-    codes = places.fill_null(len(distinct)).to_numpy()
+    # The first rows usually hold all the levels, which saves hashing the others twice.
+    for seen in (values.head(_SAMPLED), values):
+        distinct = seen.unique().drop_nulls().sort()
+        places = values.cast(pl.Enum(distinct), strict=False).to_physical()
+        if places.null_count() == values.null_count():
+            break
+    codes = places.cast(pl.UInt32).fill_null(len(distinct)).to_numpy()
     is_common = np.bincount(codes, counts, len(distinct) + 1) >= min_rows
     common = np.flatnonzero(is_common)
     renumbered = np.where(is_common, np.cumsum(is_common) - 1, len(common))

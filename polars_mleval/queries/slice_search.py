@@ -23,6 +23,7 @@ _SINGLES_SHARE = 0.1
 _PRICE_OF_A_CONDITION = 50.0
 # A slice whose rough z score is lower than this is never confirmed.
 _LOWEST_Z = 1.5
+_WORTH_THREADS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,10 +77,18 @@ class Losses:
             powers.append(powers[-1] if self.is_binary else powers[-1] * loss)
         # The count, the mass, the loss, and the squared weight times the loss's powers 0 to 3.
         self.terms = [count, mass, total, squares if is_weighted else mass, *powers]
+        self.size = len(harm)
+        self._wrong = harm > 0 if self.is_binary and mass is None else None
 
     def tallied(self, slots: Array, size: int, rows: Array | slice) -> Array:
         """For each term, its sum in each slot, where `slots` are those of these rows."""
         sums: dict[int, Array] = {}
+        if self._wrong is not None:
+            # Plain rows that are right or wrong need one count, and no weights.
+            right, wrong = (
+                np.bincount(2 * slots + self._wrong[rows], None, 2 * size).reshape(-1, 2).T
+            )
+            sums = {id(None): right + wrong, id(self.terms[2]): wrong}
         for term in self.terms:
             if id(term) not in sums:
                 sums[id(term)] = np.bincount(slots, None if term is None else term[rows], size)
@@ -178,10 +187,10 @@ class _Table:
     def _tallied(self, rows: Array | slice) -> Array:
         shape = [conditions.bins for _, conditions in self.columns]
         size = math.prod(shape)
-        slots = self.columns[0][1].codes[rows].astype(np.min_scalar_type(size))
+        slots = self.columns[0][1].codes[rows].astype(np.min_scalar_type(2 * size))
         for _, conditions in self.columns[1:]:
             slots = slots * conditions.bins + conditions.codes[rows]
-        return self.losses.tallied(slots.astype(np.intp), size, rows).reshape(-1, *shape)
+        return self.losses.tallied(slots, size, rows).reshape(-1, *shape)
 
     def _sums(self) -> tuple[Array, Array]:
         """The sums in each slice, and in all rows."""
@@ -225,7 +234,9 @@ class Search:
 
         self.has_slices = False
         self._tables: list[_Table] = []
-        for has_slices, table in threaded(screened, jobs):
+        # On few rows, threads only wait for each other's Python.
+        self._map = threaded if losses.size > _WORTH_THREADS else map
+        for has_slices, table in self._map(screened, jobs):
             self.has_slices |= has_slices
             if len(table.passed):
                 self._tables.append(table)
@@ -241,7 +252,7 @@ class Search:
 
     def remove(self, rows: Array) -> None:
         """Go on without these rows, so that their weakness makes no other slice look weak."""
-        list(threaded(lambda table: table.remove(rows), self._tables))
+        list(self._map(lambda table: table.remove(rows), self._tables))
         self._candidates = [table.best() for table in self._tables]
 
 

@@ -23,10 +23,12 @@ from polars_mleval.inputs.rows import Rows
 from polars_mleval.inputs.selections import listed
 from polars_mleval.inputs.source import FrameT, Result, Source
 from polars_mleval.kernels.segments import Array, Segments
+from polars_mleval.kernels.threads import threaded_with_polars
 from polars_mleval.metrics.registry import IntoMetric, metric_named
 from polars_mleval.queries.evaluate import prediction_for
 from polars_mleval.queries.results import floats
 from polars_mleval.queries.slice_conditions import (
+    Conditions,
     check_not_id,
     check_not_numbers,
     check_sliceable,
@@ -234,10 +236,12 @@ class _Finder:
         harm = np.nan_to_num(-self.sign * influence.values)
         losses = Losses(harm, counts, rows.mass_power(1), rows.mass_power(2))
         bins = [_BINS[depth] for depth in range(1, self.depth + 1)]
-        by_column = [
-            conditions_of(column.name, rows.frame[role], counts, self.min_rows, bins)
-            for role, column in self.searched.items()
-        ]
+
+        def of_column(role: str) -> list[Conditions]:
+            name = self.searched[role].name
+            return conditions_of(name, rows.frame[role], counts, self.min_rows, bins)
+
+        by_column = list(threaded_with_polars(of_column, self.searched))
         by_depth = zip(*by_column, strict=True)
         return Search(dict(enumerate(by_depth, 1)), losses, self.min_rows, alpha)
 
