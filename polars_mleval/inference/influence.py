@@ -31,6 +31,8 @@ class Influence:
     # What theory gives for independent rows: the variance, and how far noise inflates the estimate.
     nominal_variance: Array | float = np.nan
     bias: Array | float = 0.0
+    # Or that variance for a single unit, where it must hold for clusters too.
+    unit_variance: Array | float = np.nan
     # Where few rows hold the information, as for a slope: each row's part, per unit of mass.
     leverage: Array | None = None
 
@@ -165,7 +167,9 @@ class Units:
             effective_rows=np.min(effective, axis=0),
             is_plain=np.all(plain, axis=0) & (self._times is None),
             step=influence.step + influence.step_of_strata / np.min(effective, axis=0),
-            nominal_variance=influence.nominal_variance,
+            nominal_variance=np.fmax(
+                influence.nominal_variance, influence.unit_variance / (spread.df + 1)
+            ),
             bias=influence.bias,
         )
 

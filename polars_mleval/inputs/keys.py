@@ -72,7 +72,7 @@ def common_type(name: str, fitted: pl.DataType, given: pl.DataType) -> pl.DataTy
         return given
     if is_text(fitted) and is_text(given):
         return pl.String()
-    if all(one.is_numeric() or one == pl.Boolean for one in (fitted, given)):
+    if all(own.is_numeric() or own == pl.Boolean for own in (fitted, given)):
         return WIDE_INTEGER if fitted.is_integer() and given.is_integer() else pl.Float64()
     if fitted == pl.Duration and given == pl.Duration:
         return pl.Duration("ns")

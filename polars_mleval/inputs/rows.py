@@ -31,7 +31,7 @@ def bundled(inputs: Inputs) -> pl.Expr:
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Complete rows of positive mass. The frame has a column a role, and "mass" unless all is 1."""
+    """Complete rows of positive mass, with a column per role, and "mass" unless all is 1."""
 
     frame: pl.DataFrame
     groups: Segments

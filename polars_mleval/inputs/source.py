@@ -44,7 +44,7 @@ class Result:
     """The columns of a query's result. NaN stands for an undefined value, and becomes null."""
 
     columns: Mapping[str, Array | pl.Series]
-    # Each row's group; None for one row a group.
+    # Each row's group; None for one row per group.
     group: Array | None = None
 
     def frame(self, schema: Schema) -> pl.DataFrame:
@@ -53,9 +53,11 @@ class Result:
 
 def stacked(parts: Sequence[Result], schema: Schema, groups: int) -> Result:
     """The rows of several results, group by group, and within a group in the order given."""
-    ids = np.concatenate([np.arange(groups) if one.group is None else one.group for one in parts])
+    ids = np.concatenate(
+        [np.arange(groups) if part.group is None else part.group for part in parts]
+    )
     order = np.argsort(ids, kind="stable")
-    frame = pl.concat([one.frame(schema) for one in parts])[order]
+    frame = pl.concat([part.frame(schema) for part in parts])[order]
     return Result(frame.to_dict(), ids[order])
 
 
@@ -133,7 +135,9 @@ class Source:
         return map_columns(scores, lambda column: self.column(column, argument))
 
     def shared(self, **columns: IntoColumn | None) -> dict[str, Field]:
-        return shared_fields(**{role: self.optional(one, role) for role, one in columns.items()})
+        return shared_fields(
+            **{role: self.optional(column, role) for role, column in columns.items()}
+        )
 
     def inputs(
         self,

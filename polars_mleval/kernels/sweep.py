@@ -114,7 +114,7 @@ def prepare_sweep(scores: Array, labels: Array, groups: Segments) -> Callable[[A
         tp, fp = all_tp.take(tp_at, axis=-1), all_fp.take(fp_at, axis=-1)
         neg = fp - all_fp.take(above_at, axis=-1) if has_ties else np.zeros(fp.shape[-1])
         totals = all_tp.take(positive.total_at, axis=-1), all_fp.take(negative.total_at, axis=-1)
-        tp, positives, negatives = (one.astype(np.float64, copy=False) for one in (tp, *totals))
+        tp, positives, negatives = (own.astype(np.float64, copy=False) for own in (tp, *totals))
         return Sweep(steps, tp, fp, steps.increments(tp), neg, positives, negatives)
 
     return weigh

@@ -1,7 +1,7 @@
 """All that the summary of an `lm` or a `glm` concludes, as data that is not yet worded."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -15,11 +15,6 @@ from polars_mleval.linear import hypotheses
 from polars_mleval.linear.covariance import Covariance, Test
 from polars_mleval.linear.diagnostics import residual_quantiles
 from polars_mleval.linear.fitted import Fitted
-
-# "untested" has no p-value, and "level" only says that the response is not 0.
-Verdict: TypeAlias = Literal[
-    "rises", "falls", "higher", "lower", "depends", "unclear", "untested", "level"
-]
 
 _MANY_MISSING = 0.05
 
@@ -37,6 +32,7 @@ class Assessment:
     overall: Test
     is_overall_clear: bool | None = None
     # The tests of whole terms, with "p_adjusted", "verdict", and a two-level term's "level".
+    # The verdict "untested" has no p-value, and "level" only says that the response is not 0.
     terms: pl.DataFrame | None = None
     residual_quantiles: list[float] | None = None
     deviance_explained: float | None = None

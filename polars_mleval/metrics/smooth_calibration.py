@@ -131,13 +131,20 @@ class Gamma(IntervalMethod):
 
 
 class EventRatio(MeanMetric):
+    """The mean of a second term, which is mostly rare events, over its expectation, the first."""
+
     def interval_for(self, summary: Moments) -> IntervalMethod:
         return Gamma(summary.means[0])
 
     def influence(self, summary: Moments, rows: Rows) -> Influence:
-        """It rests on the events, which a few clusters may hold."""
-        events = self.reduction.parts(rows).means[1]
-        return replace(super().influence(summary, rows), leverage=events)
+        """It rests on the events, which a few clusters may hold.
+
+        Where few came, their variance is tiny. The floor keeps such a shortfall from seeming
+        clearer than having no event at all would be.
+        """
+        events, shortfall = self.reduction.parts(rows).means[1], np.fmax(1 - self.value(summary), 0)
+        floor = shortfall**2 / summary.means[0]
+        return replace(super().influence(summary, rows), leverage=events, unit_variance=floor)
 
 
 def _expected_and_observed(inputs: Inputs) -> list[pl.Expr]:

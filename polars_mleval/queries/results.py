@@ -31,14 +31,14 @@ class Inferred(NamedTuple):
 
     def run(self, columns: Sequence[pl.Series]) -> list[pl.Series]:
         with np.errstate(all="ignore"):
-            values = self.function(*(one.to_numpy() for one in columns))
+            values = self.function(*(own.to_numpy() for own in columns))
         each = [values] if len(self.outputs) == 1 else values
         return [pl.Series(*pair, nan_to_null=True) for pair in zip(self.outputs, each, strict=True)]
 
     def expr(self) -> pl.Expr:
         dtype = pl.Struct(floats(*self.outputs))
         return pl.map_batches(
-            self.arguments, lambda one: pl.DataFrame(self.run(one)).to_struct(), dtype
+            self.arguments, lambda own: pl.DataFrame(self.run(own)).to_struct(), dtype
         )
 
 
@@ -49,5 +49,5 @@ def with_inferred(frame: Frame, *steps: Inferred) -> Frame:
         return frame.hstack([column for columns in found for column in columns])
     structs = {f"inferred {place}": step.expr() for place, step in enumerate(steps)}
     return frame.with_columns(**structs).with_columns(
-        pl.col(one).struct.unnest() for one in structs
+        pl.col(own).struct.unnest() for own in structs
     )

@@ -101,8 +101,8 @@ def _placements(
 def _of_range(keys: list[str], pieces: list[pl.DataFrame]) -> pl.DataFrame:
     rows, groups = by_group(pl.concat(pieces), keys)
     mass = rows["mass"].to_numpy() if "mass" in rows else None
-    one = sweep(rows["score"].to_numpy(), rows["positive"].to_numpy(), groups, mass)
-    sums = pl.DataFrame(dict(zip(_SUMS, astuple(Placements.of(one)), strict=True)))
+    swept = sweep(rows["score"].to_numpy(), rows["positive"].to_numpy(), groups, mass)
+    sums = pl.DataFrame(dict(zip(_SUMS, astuple(Placements.of(swept)), strict=True)))
     return rows.select(keys)[groups.starts].hstack(sums) if keys else sums
 
 

@@ -10,7 +10,7 @@ from polars_mleval.engine.metric import Metric
 from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.roles import PROBABILITIES
 from polars_mleval.metrics.registry import METRICS
-from polars_mleval.metrics.values import mean_loss
+from polars_mleval.metrics.smooth_calibration import EventRatio, Gamma
 from polars_mleval.reports.scored import Scored
 
 
@@ -26,26 +26,26 @@ class Measures:
         return iter(dict.fromkeys([self.segments, self.periods, self.slices]))
 
 
-def _actual_and_expected(inputs: Inputs) -> list[pl.Expr]:
+def _expected_and_actual(inputs: Inputs) -> list[pl.Expr]:
     probability = inputs["score"]
     miss = probability - inputs.is_positive.cast(pl.Float64)
-    return [miss * miss, probability * (1 - probability)]
+    return [probability * (1 - probability), miss * miss]
 
 
 # Even a flawless model has a lower AUC, or a higher loss, in some slices of its own features.
 # This ratio is 1 in every slice in which the probabilities are right.
-ERROR_RATIO = mean_loss(
+ERROR_RATIO = EventRatio(
     name="error_ratio",
     label="ratio of actual to expected error",
     roles=PROBABILITIES,
-    terms=_actual_and_expected,
-    of_means=lambda actual, expected: actual / expected,
+    terms=_expected_and_actual,
+    of_means=lambda expected, actual: actual / expected,
     definition="the Brier score over the one that the probabilities themselves lead us to expect, "
     "which is 1 where they are right",
     undefined="every probability is 0 or 1",
     source="after Spiegelhalter (1986)",
-    has_units=False,
-    ideal=1,
+    range=(0, math.inf),
+    interval=Gamma(),
 )
 
 
