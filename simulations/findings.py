@@ -118,6 +118,8 @@ MODELS = {
     "rmse": NUMBERS,
     "wape": NUMBERS,
 }
+# Slices are searched on both sides of these metrics' ideal values.
+TWO_SIDED = {"bias": NUMBERS, "observed_expected": SCORES}
 
 
 def _stacked(frames):
@@ -160,9 +162,13 @@ def segment_alarms(design, frames, metrics=tuple(MODELS)):
         yield Rate.of(f"segments, {metric}", "size", alarms, 6)
 
 
-def slice_alarms(design, frames, metrics=("accuracy", "roc_auc", "mae")):
+def slice_alarms(design, frames, metrics=("accuracy", "roc_auc", "mae", *TWO_SIDED)):
     for metric in metrics:
-        options = {"columns": ["level", *SEARCHED[:6]], **MODELS[metric], **design.roles}
+        options = {
+            "columns": ["level", *SEARCHED[:6]],
+            **(MODELS | TWO_SIDED)[metric],
+            **design.roles,
+        }
         alarms = [len(ml.weak_slices(rows, metric=metric, **options)) > 0 for rows in frames]
         yield Rate.of(f"weak_slices, {metric}", "size", alarms, 6)
 
