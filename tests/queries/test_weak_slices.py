@@ -25,7 +25,7 @@ def customers(weak="FALSE", n=4000, seed=0):
             "device": generator.choice(["phone", "desktop", "tablet"], n),
             "age": generator.integers(18, 80, n),
             "income": np.where(generator.random(n) < 0.1, np.nan, generator.lognormal(10, 1, n)),
-            "day": np.datetime64("2024-01-01") + generator.integers(0, 366, n),
+            "day": np.datetime64("2024-01-01") + generator.integers(0, 366, n).astype("m8[D]"),
             "w": generator.uniform(0.5, 2, n),
             "times": generator.integers(0, 3, n),
             "customer": generator.integers(0, n // 4, n),
