@@ -60,10 +60,10 @@ def check_classifier(
 def _chosen(scored: Scored, measures: Measures, known: Any) -> list[Evidence]:
     """The user's own metric on all rows, unless the report has it already."""
     metric = measures.segments
-    names = ["roc_auc"] if "auc" in known else []
-    if metric.name in names + (
-        known["evaluate"]["metric"].to_list() if "evaluate" in known else []
-    ):
+    shown = known["evaluate"]["metric"].to_list() if "evaluate" in known else []
+    if "auc" in known:
+        shown.append("roc_auc")
+    if metric.name in shown:
         return []
     found = scored.ask(
         evaluate, scored.supplying(metric), seed=scored.seed, **scored.reading(metric)
