@@ -1,5 +1,6 @@
 """The one choice between rows in memory, streaming and partitions."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -14,7 +15,7 @@ from polars_mleval.engine.metric import Metric
 from polars_mleval.engine.reduction import Reduction
 from polars_mleval.inference.influence import Units, power_sums
 from polars_mleval.inference.resampling import Plan
-from polars_mleval.inputs.bits import Bits, as_bits, bit_sums
+from polars_mleval.inputs.bits import Bits, as_bits, bit_counts
 from polars_mleval.inputs.cells import cell_sums, mixed_cell_sums
 from polars_mleval.inputs.columns import batches
 from polars_mleval.inputs.errors import MlevalError
@@ -28,9 +29,12 @@ from polars_mleval.kernels.segments import Array, Segments, grouping
 
 # Up to this many rows are read once and kept. More are streamed, which can take two passes.
 MOST_ROWS_KEPT = 2_000_000
+# A DataFrame is in memory anyway, and NumPy is quicker on one group, but needs room to work.
+_MOST_ROWS_AS_ARRAYS = 20_000_000
 _BATCH = 1 << 19
 # Planning the aggregations costs more than it saves on fewer rows.
 _WORTH_COUNTING = 5_000
+_WORTH_SUMMING = 1_000_000
 
 Present: TypeAlias = Callable[[Sequence[Measurement]], Result]
 
@@ -71,17 +75,18 @@ def estimate(
         return of_cells(cells, Segments.of_sizes([len(cells)]))
 
     def streamed() -> Frame:
-        if source.keys or job.bits is None:
+        if source.keys or job.bits is None or "weight" in job.inputs:
             return source.finish(job.cells(source), of_cells, schema)
-        sums = bit_sums(job.inputs.selected(), job.bits)
-        return source.finish(source.reduce(job.inputs, sums), of_bits, schema)
+        bits, steps = job.bits.stored()
+        counts = bit_counts(job.inputs.selected(), bits)
+        return source.finish(source.reduce(job.inputs, counts, steps=steps), of_bits, schema)
 
     if not job.merges:
         job.refuse_partitions(source)
         return in_memory(source, job.inputs)
     if isinstance(source.frame, pl.DataFrame):
-        most = _WORTH_COUNTING if job.takes_one_pass else MOST_ROWS_KEPT
-        return in_memory(source, job.inputs) if len(source.frame) <= most else streamed()
+        is_small = len(source.frame) <= job.most_rows_in_memory(is_grouped=bool(source.keys))
+        return in_memory(source, job.inputs) if is_small else streamed()
     if isinstance(source.frame, Partitions) or job.takes_one_pass:
         return streamed()
 
@@ -140,7 +145,7 @@ class _Job:
     @cached_property
     def has_few_cells(self) -> bool:
         """Whether one pass to a few cells of equal rows tells all."""
-        return not self.unit_roles and not any(sums for *_, sums in self._reductions())
+        return not self.unit_roles and not any(own.reduction.has_sums for own in self.families)
 
     @property
     def takes_one_pass(self) -> bool:
@@ -148,8 +153,13 @@ class _Job:
 
     @cached_property
     def bits(self) -> Bits | None:
-        is_quicker = self.has_few_cells and "weight" not in self.inputs
-        return as_bits(self.inputs.selected()) if is_quicker else None
+        return as_bits(self.inputs.selected()) if self.has_few_cells else None
+
+    def most_rows_in_memory(self, *, is_grouped: bool) -> int:
+        """The height up to which a DataFrame is quicker as arrays than streamed."""
+        if not self.takes_one_pass:
+            return MOST_ROWS_KEPT if is_grouped else _MOST_ROWS_AS_ARRAYS
+        return _WORTH_COUNTING if is_grouped or self.has_few_cells else _WORTH_SUMMING
 
     def cells_of_bits(self, source: Source, sums: pl.DataFrame) -> pl.DataFrame:
         """Whole numbers are most often 0 and 1. Where they are not, they are counted again."""
@@ -167,11 +177,20 @@ class _Job:
                 "run on partitions. Use `auc` for the AUC, or `pl.concat` the scans."
             )
 
-    def _reductions(self) -> Iterator[tuple[_Family, int, Inputs, dict[str, pl.Expr]]]:
+    def _reductions(self) -> Iterator[tuple[_Family, int, Inputs]]:
         for family in self.families:
             for part in dict.fromkeys(family.parts):
-                own = self.inputs.part(part, self.parts[part])
-                yield family, part, own, family.reduction.cell_sums(own)
+                yield family, part, self._stepped_parts[part][0]
+
+    @cached_property
+    def _stepped_parts(self) -> list[tuple[Inputs, dict[str, pl.Expr]]]:
+        """Each part as it reads the joint columns and its steps, and those steps."""
+        parts = []
+        for index, part in enumerate(self.parts):
+            own, prefix = self.inputs.part(index, part), f"step {index}/"
+            steps = {prefix + name: step for name, step in own.steps().items()}
+            parts.append((own.after_steps(prefix), steps))
+        return parts
 
     def cells(self, source: Source) -> pl.LazyFrame:
         joint = self.inputs.selected()
@@ -179,8 +198,8 @@ class _Job:
         keys = {role: joint[role] for role in [*labels, *self.unit_roles]}
         sums: dict[str, pl.Expr] = {}
         streams = True
-        for family, part, own, own_sums in self._reductions():
-            prefix = family.prefix(part)
+        for family, part, own in self._reductions():
+            prefix, own_sums = family.prefix(part), family.reduction.cell_sums(own)
             keys |= {prefix + name: key for name, key in family.reduction.cell_keys(own).items()}
             sums |= {prefix + name: total for name, total in own_sums.items()}
             streams &= family.reduction.streams(own)
@@ -193,7 +212,15 @@ class _Job:
         # Metrics share sums, such as that of the squared errors.
         first = {name: next(own for own in sums if sums[own].meta.eq(sums[name])) for name in sums}
         distinct = {name: sums[name] for name in dict.fromkeys(first.values())}
-        cells = source.reduce(self.inputs, distinct, keys, by_batches=not streams)
+        steps = {name: step for _, own in self._stepped_parts for name, step in own.items()}
+        cells = source.reduce(
+            self.inputs,
+            distinct,
+            keys,
+            steps=steps,
+            bits=self.bits if "weight" in joint else None,
+            by_batches=not streams,
+        )
         return cells.with_columns(**{name: own for name, own in first.items() if name != own})
 
     def of_cells(self, source: Source, cells: pl.DataFrame, groups: Segments) -> list[Measurement]:
@@ -219,14 +246,29 @@ class _Job:
         return models
 
     def _samples(self, rows: Rows) -> list[Sample]:
-        shared_units, samples = cache(partial(Units, rows)), []
-        resampled = self.plan.method == "bootstrap"
+        shared_units, resampled = cache(partial(Units, rows)), self.plan.method == "bootstrap"
+        # Only in cells does a family have columns of its own.
+        models_of: dict[object, list[Rows]] = {}
+        units: dict[_Family, tuple[Sequence[Rows], Callable[[], Units]]] = {}
+        alike: dict[tuple[type[Reduction[Any]], Rows], list[Reduction[Any]]] = defaultdict(list)
         for family in self.families:
-            given = self._models(rows, family)
-            models = family.reduction.prepared_units(given, resampled=resampled)
-            units = shared_units if models is given else cache(partial(Units, models[0]))
-            samples.append(Sample(models, list(map(family.reduction.summarise, models)), units))
-        return samples
+            key, reduction = family if rows.are_cells else family.parts, family.reduction
+            if key not in models_of:
+                models_of[key] = self._models(rows, family)
+            models = reduction.prepared_units(models_of[key], resampled=resampled)
+            is_shared = models is models_of[key]
+            units[family] = models, shared_units if is_shared else cache(partial(Units, models[0]))
+            for model in models:
+                alike[type(reduction), model].append(reduction)
+        summaries = {
+            (reduction, model): summary
+            for (kind, model), each in alike.items()
+            for reduction, summary in zip(each, kind.summarise_each(each, model), strict=True)
+        }
+        return [
+            Sample(models, [summaries[family.reduction, model] for model in models], own_units)
+            for family, (models, own_units) in units.items()
+        ]
 
     def _measurements(self, samples: Sequence[Sample]) -> list[Measurement]:
         found: dict[Metric[Any], Measurement] = {}
@@ -237,7 +279,7 @@ class _Job:
 
     def _add_row_sums(self, source: Source, cells: Rows, samples: Sequence[Sample]) -> None:
         """A cell's sums hide how its rows differ, so read them again, now with the means."""
-        summing = {family for family, *_, sums in self._reductions() if sums}
+        summing = {family for family in self.families if family.reduction.has_sums}
         wanted = [
             (family, metric, sample.summaries)
             for family, sample in zip(self.families, samples, strict=True)

@@ -1,16 +1,18 @@
 """A metric as one aggregating polars expression."""
 
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
-from polars_mleval.inputs.columns import Column, IntoColumn, as_expr, once_typed
+from polars_mleval.inputs.columns import Column, IntoColumn, as_expr, named, once_typed
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import Inputs, shared_fields
 from polars_mleval.inputs.numbers import NumbersAsText
 from polars_mleval.inputs.options import Options
-from polars_mleval.inputs.roles import IntoPrediction, map_columns
+from polars_mleval.inputs.roles import IntoPrediction, Prediction, map_columns
 from polars_mleval.inputs.rows import Rows, bundled
 
 if TYPE_CHECKING:
@@ -38,16 +40,38 @@ def aggregate(
     def build(columns: list[Column]) -> pl.Expr:
         if len(columns) != len(exprs):
             raise MlevalError(f"Each argument of {metric.name} must be one column.")
+        if is_plain:
+            return _of_names(metric, options, *((own.name, own.dtype) for own in columns))
         predicted = map_columns(prediction_at, columns.__getitem__)
         further = {role: columns[at] for role, at in further_at.items()}
-        try:
-            inputs = metric.inputs_of(columns[truth_at], predicted, options, further)
-            sizes = shared_fields(**{role: columns[at] for role, at in shared_at.items()})
-        except NumbersAsText as error:
-            return _refuse_with_example(error.column)
-        return _typed_aggregate(metric, inputs.with_fields(sizes))
+        sizes = {role: columns[at] for role, at in shared_at.items()}
+        return _of_columns(metric, options, columns[truth_at], predicted, further, sizes)
 
+    has_two_names = isinstance(truth, str) and isinstance(prediction, str) and len(exprs) == 2
+    is_plain = has_two_names and isinstance(options.positive, str | int | None)
     return once_typed(exprs, build).alias(metric.name)
+
+
+@lru_cache(maxsize=256)
+def _of_names(metric: "Metric[Any]", options: Options, *typed: tuple[str, pl.DataType]) -> pl.Expr:
+    """On a small frame, as in a loop over many, building the expression takes half of the time."""
+    truth, prediction = (Column(name, named(name), dtype) for name, dtype in typed)
+    return _of_columns(metric, options, truth, prediction, {}, {})
+
+
+def _of_columns(
+    metric: "Metric[Any]",
+    options: Options,
+    truth: Column,
+    prediction: Prediction,
+    further: Mapping[str, Column],
+    sizes: Mapping[str, Column],
+) -> pl.Expr:
+    try:
+        inputs = metric.inputs_of(truth, prediction, options, further)
+        return _typed_aggregate(metric, inputs.with_fields(shared_fields(**sizes)))
+    except NumbersAsText as error:
+        return _refuse_with_example(error.column)
 
 
 def _typed_aggregate(metric: "Metric[Any]", inputs: Inputs) -> pl.Expr:

@@ -1,8 +1,10 @@
 """Metrics that are a formula over the means, and perhaps the covariances, of per-row terms."""
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from functools import reduce
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -20,11 +22,14 @@ from polars_mleval.inputs.cells import (
 )
 from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.rows import Rows
+from polars_mleval.inputs.stretches import Stretch, Values, per_block, per_row
 from polars_mleval.kernels.caching import cached_property
+from polars_mleval.kernels.elementwise import Numbers
 from polars_mleval.kernels.segments import Array, Segments
+from polars_mleval.kernels.threads import BLOCK
 
-# From the inputs and the metric's parameters to a row's values. NaN marks an undefined one.
-Terms: TypeAlias = Callable[..., Sequence[pl.Expr]]
+# From `Values` and the metric's parameters to a row's terms. NaN marks an undefined one.
+Terms: TypeAlias = Callable[..., Sequence[Numbers]]
 Pairs: TypeAlias = tuple[tuple[int, int], ...]
 
 _IMAGINARY_STEP = 1e-20
@@ -36,8 +41,13 @@ class Moments:
 
     mass: Array | None
     means: Sequence[Array]
-    # A single row's are 0.
-    covariances: Sequence[Any]
+    # Single rows have none.
+    covariances: Sequence[Array] = ()
+
+    @classmethod
+    def side_by_side(cls, each: Sequence["Moments"]) -> "Moments":
+        mass, means, covariances = zip(*(vars(own).values() for own in each), strict=True)
+        return cls(np.hstack(mass), list(np.hstack(means)), list(np.hstack(covariances)))
 
 
 @dataclass(frozen=True)
@@ -47,42 +57,69 @@ class Means(Reduction[Moments]):
     pairs: Pairs = ()
     merges = True
 
-    def exprs(self, inputs: Inputs) -> Sequence[pl.Expr]:
-        return self.terms(inputs, **dict(self.settings))
+    def terms_of(self, values: Values) -> Sequence[Numbers]:
+        return self.terms(values, **dict(self.settings))
 
     def parts(self, rows: Rows) -> Moments:
         """The moments of each row or cell."""
         if rows.are_cells:
             return self._of_sums(rows.frame, rows.mass)
-        means = rows.remembered(self, lambda: list(map(rows.values, self.exprs(rows.inputs))))
-        return Moments(None, means, [0.0] * len(self.pairs))
+        return Moments(None, rows.remembered(self, lambda: per_row(rows, self.terms_of)))
 
     def _of_sums(self, sums: pl.DataFrame, mass: Array) -> Moments:
         count = sum(name.startswith("sum ") for name in sums.columns)
-        means = [sums[f"sum {index}"].to_numpy() / mass for index in range(count)]
+        means = [sums.get_column(f"sum {index}").to_numpy() / mass for index in range(count)]
         covariances = [sums[f"covariance {pair}"].to_numpy() for pair in self.pairs]
         return Moments(mass, means, covariances)
 
-    def products(self, parts: Moments, means: Sequence[Array], groups: Segments) -> list[Array]:
-        """For each pair, each part's mean product of the terms about their group's means."""
+    def centred(self, parts: Moments, means: Sequence[Array], groups: Segments) -> dict[int, Array]:
+        """Each term that has a covariance, less its group's mean."""
         used = {term for pair in self.pairs for term in pair}
-        centred = {term: parts.means[term] - groups.spread(means[term]) for term in used}
-        return [
-            centred[left] * centred[right] + within
-            for (left, right), within in zip(self.pairs, parts.covariances, strict=True)
-        ]
+        return {term: parts.means[term] - groups.spread(means[term]) for term in used}
+
+    def _pooled(self, parts: Moments, mass: Array | None, groups: Segments) -> Moments:
+        """Each group's moments, from those of its rows, cells or blocks."""
+        whole = groups.sizes.astype(np.float64) if mass is None else groups.sum(mass)
+
+        def mean(values: Array) -> Array:
+            return (groups.sum(values) if mass is None else groups.dot(mass, values)) / whole
+
+        means = list(map(mean, parts.means))
+        centred, covariances = self.centred(parts, means, groups), []
+        for index, (left, right) in enumerate(self.pairs):
+            weighted = centred[left] if mass is None else mass * centred[left]
+            between = groups.dot(weighted, centred[right]) / whole
+            covariances.append(
+                between + (mean(parts.covariances[index]) if parts.covariances else 0)
+            )
+        return Moments(whole, means, covariances)
 
     def prepare(self, rows: Rows) -> Callable[[Array], Moments]:
-        parts, groups = self.parts(rows), rows.groups
+        parts = self.parts(rows)
+        return lambda mass: self._cleaned(self._pooled(parts, mass, rows.groups))
 
-        def weigh(mass: Array) -> Moments:
-            whole = groups.sum(mass)
-            means = [groups.dot(mass, term) / whole for term in parts.means]
-            products = self.products(parts, means, groups)
-            covariances = [groups.dot(mass, own) / whole for own in products]
-            return self._cleaned(Moments(whole, means, covariances))
+    def summarise(self, rows: Rows) -> Moments:
+        return self.summarise_each([self], rows)[0]
 
-        return weigh
+    @classmethod
+    def summarise_each(cls, reductions: Sequence[Self], rows: Rows) -> list[Moments]:
+        """One long group is read once for all of them, and no term is held whole."""
+        if not _is_one_long_group(rows):
+            mass = None if rows.is_plain else rows.mass
+            pooled = [own._pooled(own.parts(rows), mass, rows.groups) for own in reductions]
+            return [own._cleaned(found) for own, found in zip(reductions, pooled, strict=True)]
+
+        def of_block(block: Stretch) -> list[Moments]:
+            whole = Segments(np.array([0, block.at.stop - block.at.start]))
+            each = ((own, Moments(None, own.terms_of(block))) for own in reductions)
+            return [own._pooled(terms, block.mass, whole) for own, terms in each]
+
+        summaries = []
+        for own, *blocks in zip(reductions, *per_block(rows, of_block), strict=True):
+            parts = Moments.side_by_side(blocks)
+            whole = Segments.of_sizes([len(blocks)])
+            summaries.append(own._cleaned(own._pooled(parts, parts.mass, whole)))
+        return summaries
 
     def _cleaned(self, moments: Moments) -> Moments:
         """A constant varies about its computed mean by that mean's rounding error."""
@@ -95,7 +132,7 @@ class Means(Reduction[Moments]):
         return Moments(moments.mass, moments.means, cleaned)
 
     def cell_sums(self, inputs: Inputs) -> dict[str, pl.Expr]:
-        terms = self.exprs(inputs)
+        terms = self.terms_of(inputs)
         sums = {f"sum {index}": total(inputs, term) for index, term in enumerate(terms)}
         for left, right in self.pairs:
             if left == right and inputs.mass is None:
@@ -118,7 +155,11 @@ class Means(Reduction[Moments]):
 
     def of_aggregates(self, aggregates: pl.DataFrame, inputs: Inputs) -> Moments:
         check_label_witness(aggregates, inputs)
-        return self._cleaned(self._of_sums(aggregates, aggregates["mass"].to_numpy()))
+        return self._cleaned(self._of_sums(aggregates, aggregates.get_column("mass").to_numpy()))
+
+
+def _is_one_long_group(rows: Rows) -> bool:
+    return len(rows.groups) == 1 and len(rows.frame) > BLOCK and not rows.are_cells
 
 
 def _first(mean: Array, **_: Any) -> Array:
@@ -146,16 +187,26 @@ class MeanMetric(Metric[Moments]):
         return np.where(finite, self.of_means(*moments, **self.settings), np.nan)
 
     def influence(self, summary: Moments, rows: Rows) -> Influence:
-        groups, parts = rows.groups, self.reduction.parts(rows)
-        of_parts = [*parts.means, *self.reduction.products(parts, summary.means, groups)]
-        moments, values = [*summary.means, *summary.covariances], None
+        reduction, groups = self.reduction, rows.groups
+        moments = [*summary.means, *summary.covariances]
         slopes = derivatives(lambda *given: self.of_means(*given, **self.settings), moments)
-        for own, moment, slope in zip(of_parts, moments, slopes, strict=True):
-            if slope.any():
-                deviations = own - groups.spread(np.asarray(moment))
-                deviations *= groups.spread(slope / summary.mass)
-                values = deviations if values is None else np.add(values, deviations, out=values)
-        return Influence(np.zeros(len(rows.frame)) if values is None else values)
+
+        def of_parts(parts: Moments) -> Array:
+            centred = reduction.centred(parts, summary.means, groups)
+            products = [centred[left] * centred[right] for left, right in reduction.pairs]
+            for product, within in zip(products, parts.covariances, strict=False):
+                product += within
+            pulls = []
+            for own, moment, slope in zip([*parts.means, *products], moments, slopes, strict=True):
+                if slope.any():
+                    pulls.append(own - groups.spread(moment))
+                    pulls[-1] *= groups.spread(slope / summary.mass)
+            return reduce(operator.iadd, pulls) if pulls else np.zeros(len(parts.means[0]))
+
+        if not _is_one_long_group(rows):
+            return Influence(of_parts(reduction.parts(rows)))
+        [values] = per_row(rows, lambda block: [of_parts(Moments(None, reduction.terms_of(block)))])
+        return Influence(values)
 
     def notes(self, summary: Moments, values: Array, has_rows: Array) -> list[Note]:
         overflows = np.isinf([*summary.means, *summary.covariances]).any(axis=0) & has_rows

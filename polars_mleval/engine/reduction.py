@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
 import polars as pl
 
@@ -18,6 +18,8 @@ class Reduction(ABC, Generic[S]):
 
     # Whether cells can stand for their rows, so that it streams and runs on partitions.
     merges = False
+    # Whether such a cell needs `cell_sums`, and not only its labels and its size.
+    has_sums = True
 
     def units(self, models: Sequence[Rows]) -> Sequence[Rows]:
         """Each model's rows as what this reduction counts, such as queries. They still line up."""
@@ -37,6 +39,11 @@ class Reduction(ABC, Generic[S]):
 
     def summarise(self, rows: Rows) -> S:
         return self.prepare(rows)(rows.mass)
+
+    @classmethod
+    def summarise_each(cls, reductions: Sequence[Self], rows: Rows) -> list[S]:
+        """Several reductions of this kind, which may share one pass over the rows."""
+        return [own.summarise(rows) for own in reductions]
 
     def cell_keys(self, inputs: Inputs) -> dict[str, pl.Expr]:
         """What the rows of a cell must share, besides their labels."""

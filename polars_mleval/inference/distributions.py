@@ -53,7 +53,7 @@ def critical_value(confidence: float | Array, df: Array) -> Array:
     """How many standard errors a two-sided interval reaches, by Student's t."""
     from scipy.special import stdtrit
 
-    if np.ndim(confidence):
+    if np.ndim(confidence) or np.size(df) == 1:
         return np.asarray(stdtrit(df, (1 + confidence) / 2))
     # Small groups repeat the same few sizes, and each quantile costs microseconds.
     distinct, which = np.unique(df, return_inverse=True)
@@ -69,7 +69,7 @@ def exact_interval(hits: Array, trials: Array, confidence: float | Array) -> tup
     pairs, which = hits[known] + 1j * trials[known], np.arange(known.sum())
     if isinstance(confidence, np.ndarray):
         confidence = confidence[known]
-    else:
+    elif len(pairs) > 1:
         pairs, which = np.unique(pairs, return_inverse=True)
     distinct = proportion_confint(pairs.real, pairs.imag, 1 - confidence, method="beta")
     bounds[:, known] = np.array(distinct)[:, which]
@@ -77,16 +77,10 @@ def exact_interval(hits: Array, trials: Array, confidence: float | Array) -> tup
 
 
 def mcnemar_p_value(above: Array, below: Array) -> Array:
-    """From the two counts of disagreement, by one call for each distinct pair of them."""
-    from statsmodels.stats.contingency_tables import mcnemar
-
-    pairs, which = np.unique(above + 1j * below, return_inverse=True)
-    p_values = [
-        # R corrects for continuity only where the two counts differ.
-        mcnemar([[0, b], [c, 0]], exact=False, correction=b != c).pvalue if b + c > 0 else np.nan
-        for b, c in zip(pairs.real, pairs.imag, strict=True)
-    ]
-    return np.array(p_values, float)[which]
+    """From the two counts of disagreement. statsmodels would take one table in each call."""
+    # R corrects for continuity only where the two counts differ.
+    gap, total = np.maximum(np.abs(above - below) - 1, 0), above + below
+    return chi2_p_value(gap**2 / np.where(total > 0, total, np.nan), np.ones(len(gap)))
 
 
 def p_value_above(hits: Array, trials: Array, rate: Array) -> Array:

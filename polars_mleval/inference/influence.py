@@ -153,12 +153,13 @@ class Units:
 
     def spread(self, influence: Influence, sums: Array | None = None) -> Spread:
         """`sums` are the `power_sums` of the rows, where `self.rows` only sums them up."""
-        shares = self._row_shares(influence.strata)
-        effective = [1 / own.squares for own in shares]
         counts = [self._sum(self._counts, stratum) for stratum in influence.strata]
         if self.are_rows:
+            shares = self._row_shares(influence.strata)
+            effective = [1 / own.squares for own in shares]
             spread = self._of_rows(influence, shares, sums)
         else:
+            effective = list(map(self._effective_rows, influence.strata))
             spread, shares = self._of_keyed(influence)
         plain = [own.squares * count < 1 + 1e-9 for own, count in zip(shares, counts, strict=True)]
         return replace(
@@ -196,6 +197,10 @@ class Units:
         if stratum is None:
             return groups.sizes.astype(np.float64) if values is None else groups.sum(values)
         return groups.sum(stratum) if values is None else groups.dot(values, stratum)
+
+    def _effective_rows(self, stratum: Array | None) -> Array:
+        whole, squares = (self._sum(self.rows.mass_power(power), stratum) for power in (1, 2))
+        return np.asarray(whole**2 / squares)
 
     def _row_shares(self, strata: Sequence[Array | None]) -> list[_Shares]:
         rows = self.rows

@@ -1,15 +1,17 @@
 """Labels of two classes as bits, whose cells polars counts without hashing, in any window too."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import product
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from polars_mleval.inputs.cells import weight_powers
 from polars_mleval.inputs.fields import Inputs
+from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array
 
 # Each further column doubles the cells.
@@ -21,31 +23,45 @@ class Bits:
     # By role, whether a row has each of the two classes, and those in the column's type.
     keys: Mapping[str, tuple[pl.Expr, pl.Expr]]
     labels: Mapping[str, pl.Series]
-    # Whether a row has only these classes; None if the types allow no others.
-    fits: pl.Expr | None
+    # Whether the types allow other classes.
+    is_open: bool
 
     def cells(self, times: int = 1) -> pl.DataFrame:
         """The labels of each cell, in the order of `bit_sums`, this many times over."""
         bits = np.tile(np.array(list(product([0, 1], repeat=len(self.keys)))).T, times)
-        return pl.DataFrame(
-            {role: self.labels[role].gather(own) for role, own in zip(self.keys, bits, strict=True)}
-        )
+        each = zip(self.labels.values(), bits.astype(np.uint32), strict=True)
+        return pl.DataFrame([labels[pl.Series(own)] for labels, own in each])
+
+    @cached_property
+    def insides(self) -> list[pl.Expr]:
+        """For each cell, whether a row has its labels. Null where a label is."""
+        return [reduce(operator.and_, matches) for matches in product(*self.keys.values())]
+
+    def stored(self) -> tuple["Bits", dict[str, pl.Expr]]:
+        """The same bits, for a frame that has these further columns. Each is then compared once."""
+        steps = {
+            f"{role} is {bit}": pair[bit] for role, pair in self.keys.items() for bit in (0, 1)
+        }
+        keys = {role: (pl.col(f"{role} is 0"), pl.col(f"{role} is 1")) for role in self.keys}
+        return replace(self, keys=keys), steps
+
+    @property
+    def fits(self) -> pl.Expr:
+        """Whether a row has only these classes."""
+        return reduce(operator.and_, (is_0 | is_1 for is_0, is_1 in self.keys.values()))
 
     def cells_with(self, sums: pl.DataFrame) -> pl.DataFrame:
-        """The cells behind each row of `bit_sums`, for `Rows.of`."""
-        width = 2 ** len(self.keys)
-        names = [name.removesuffix("/0") for name in sums.columns if name.endswith("/0")]
-        columns = {name: _side_by_side(sums, name, width) for name in names}
-        missing = np.zeros(len(sums) * width)
-        missing[::width] = sums["missing"].to_numpy()
-        return self.cells(len(sums)).with_columns(
-            **{"mass": columns["count"], **columns}, missing=missing
+        """The cells behind `bit_counts`, which has a row for each partition, for `Rows.of`."""
+        counts = np.array([sums[f"count/{cell}"].sum() for cell in range(len(self.insides))], float)
+        missing = np.eye(len(counts))[0] * float(sums["missing"].sum())
+        return self.cells().hstack(
+            pl.DataFrame({"count": counts, "mass": counts, "missing": missing})
         )
 
 
 def as_bits(inputs: Inputs) -> Bits | None:
     """None unless each label column is Boolean, an Enum of two, or numbers that may be 0 and 1."""
-    keys, labels, fits = {}, {}, []
+    keys, labels, is_open = {}, {}, False
     for role, own in inputs.fields.items():
         dtype = pl.Boolean() if own.is_flag else own.column.dtype
         if not (own.is_label or own.is_flag):
@@ -54,46 +70,66 @@ def as_bits(inputs: Inputs) -> Bits | None:
         if isinstance(dtype, pl.Enum) and len(dtype.categories) == 2:
             pair = dtype.categories.to_list()
         elif (dtype.is_integer() or dtype.is_float()) and inputs.options.positive in (None, 0, 1):
-            fits.append((own.expr == 0) | (own.expr == 1))
+            is_open = True
         elif dtype != pl.Boolean:
             return None
         is_boolean = dtype == pl.Boolean
         keys[role] = (
             (~own.expr, own.expr) if is_boolean else (own.expr == pair[0], own.expr == pair[1])
         )
-        labels[role] = pl.Series(pair).cast(dtype)
+        labels[role] = pl.Series(role, pair, dtype=dtype, strict=False)
     is_alike = len({own.dtype for own in labels.values() if own.dtype == pl.Enum}) < 2
     if not (is_alike and 0 < len(keys) <= _MOST_COLUMNS):
         return None
-    return Bits(keys, labels, pl.all_horizontal(fits) if fits else None)
+    return Bits(keys, labels, is_open)
 
 
-def bit_sums(inputs: Inputs, bits: Bits, *, for_intervals: bool = True) -> dict[str, pl.Expr]:
-    """`cell_sums` of every cell, side by side. Without intervals, the masses are enough."""
-    sums = inputs.witnesses()
-    masses = {} if inputs.mass is None else {"mass": inputs.mass}
-    if for_intervals:
-        masses |= weight_powers(inputs)
-        sums["missing"] = inputs.size(~inputs.complete)
-        if bits.fits is not None:
-            sums["others"] = (~bits.fits).any()
+def _each_cell(inputs: Inputs, bits: Bits) -> list[pl.Expr]:
     # A null label is in no cell anyway.
     known = [inputs[role].is_not_null() for role in inputs.required_roles if role not in bits.keys]
-    for cell, matches in enumerate(product(*bits.keys.values())):
-        inside = pl.all_horizontal(*matches, *known)
-        if for_intervals or not masses:
-            sums[f"count/{cell}"] = inputs.size(inside)
-        sums |= {f"{name}/{cell}": pl.when(inside).then(own).sum() for name, own in masses.items()}
-    return sums
+    return [reduce(operator.and_, known, inside) for inside in bits.insides]
+
+
+def bit_counts(inputs: Inputs, bits: Bits) -> dict[str, pl.Expr]:
+    """For a query on unweighted rows: how many each cell has, side by side."""
+    each = enumerate(_each_cell(inputs, bits))
+    counts = {f"count/{cell}": inputs.size(inside) for cell, inside in each}
+    others = {"others": (~bits.fits).any()} if bits.is_open else {}
+    return {**counts, **others, "missing": inputs.size(~inputs.complete), **inputs.witnesses()}
+
+
+def by_filters(
+    rows: pl.LazyFrame,
+    inputs: Inputs,
+    bits: Bits,
+    sums: Mapping[str, pl.Expr],
+    grouped: Callable[[pl.LazyFrame], pl.LazyFrame],
+) -> pl.LazyFrame:
+    """Each cell's sums by a filter of its own, and those of any other rows by `grouped`.
+
+    With many sums this is over twice as fast as grouping all rows, but it cannot stream a scan.
+    """
+    marks = {f"in cell {cell}": inside for cell, inside in enumerate(_each_cell(inputs, bits))}
+    rows = rows.with_columns(**marks, other=~pl.any_horizontal(marks.values()).fill_null(False))
+    each = [
+        rows.filter(mark).select(*map(pl.lit, labels), **sums)
+        for mark, labels in zip(marks, bits.cells().iter_slices(1), strict=True)
+    ]
+    return pl.concat([*each, grouped(rows.filter("other"))], how="diagonal")
+
+
+def bit_sums(inputs: Inputs, bits: Bits) -> dict[str, pl.Expr]:
+    """For an expression: the mass of each cell, side by side."""
+    mass = inputs.mass
+    return inputs.witnesses() | {
+        f"mass/{cell}": (inside if mass is None else pl.when(inside).then(mass)).sum()
+        for cell, inside in enumerate(_each_cell(inputs, bits))
+    }
 
 
 def bit_masses(sums: pl.DataFrame, width: int) -> Array:
     """The mass of each cell of each row of `bit_sums`."""
-    return _side_by_side(sums, "mass" if "mass/0" in sums else "count", width)
-
-
-def _side_by_side(sums: pl.DataFrame, name: str, width: int) -> Array:
     values = np.empty(len(sums) * width)
     for cell in range(width):
-        values[cell::width] = sums[f"{name}/{cell}"].to_numpy()
+        values[cell::width] = sums[f"mass/{cell}"].to_numpy()
     return values

@@ -1,18 +1,14 @@
 """Polars aggregations that sum up rows, so that a query need not keep them."""
 
-import math
-
 import polars as pl
 
 from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.rows import POWERS, WEIGHED
-from polars_mleval.kernels.segments import Array, Segments
 
 
 def counted(inputs: Inputs, values: pl.Expr) -> pl.Expr:
     """The values of the rows that count, and null for the others."""
-    present = inputs.complete if inputs.mass is None else inputs.complete & (inputs.mass > 0)
-    return pl.when(present).then(values)
+    return pl.when(inputs.counts).then(values)
 
 
 def total(inputs: Inputs, values: pl.Expr) -> pl.Expr:
@@ -27,11 +23,12 @@ def weight_powers(inputs: Inputs, *, for_intervals: bool = True) -> dict[str, pl
     """Each row's share in the sums that a weighted cell keeps, from the power 0 on."""
     if inputs.mass is None or "weight" not in inputs:
         return {}
-    weighed = inputs["weight"] > 0
-    return {WEIGHED: weighed * inputs["count"] if "count" in inputs else weighed} | {
-        name: math.prod([inputs["weight"]] * (power - 1), start=inputs.mass)
-        for power, name in POWERS.items()
-        if for_intervals
+    weight = inputs["weight"]
+    powers = {WEIGHED: weight > 0}
+    if for_intervals:
+        powers |= {POWERS[2]: weight**2, POWERS[3]: weight**2 * weight, POWERS[4]: (weight**2) ** 2}
+    return {
+        name: own * inputs["count"] if "count" in inputs else own for name, own in powers.items()
     }
 
 
@@ -78,7 +75,3 @@ def check_label_witness(aggregates: pl.DataFrame, inputs: Inputs) -> None:
     if "labels" in aggregates:
         seen = aggregates["labels"].explode(empty_as_null=False)
         inputs.classes({"truth": seen}).require_positive()
-
-
-def merged(aggregates: pl.DataFrame, groups: Segments, name: str) -> Array:
-    return groups.sum(aggregates[name].to_numpy())

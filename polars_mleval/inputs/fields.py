@@ -11,6 +11,7 @@ from polars_mleval.inputs.columns import Column, IntoColumn
 from polars_mleval.inputs.errors import MlevalError, shown
 from polars_mleval.inputs.keys import check_time
 from polars_mleval.inputs.options import Label, Options
+from polars_mleval.kernels.caching import cached_property
 
 IntoScores: TypeAlias = (
     IntoColumn | Mapping[str, IntoColumn] | Mapping[int, IntoColumn] | Mapping[bool, IntoColumn]
@@ -84,6 +85,8 @@ class Inputs:
     needs_positive: bool = False
     # In joint inputs, the name here of each role of each part.
     parts: tuple[Mapping[str, str], ...] = ()
+    # Columns that hold the `steps` already.
+    stored: Mapping[str, pl.Expr] = field(default_factory=dict)
 
     @classmethod
     def joint(cls, parts: Sequence["Inputs"]) -> "Inputs":
@@ -127,6 +130,9 @@ class Inputs:
             return own.expr
         return own.expr.clip(*own.rule.ends)
 
+    def unclipped(self, role: str) -> pl.Expr:
+        return self.fields[role].expr
+
     def __contains__(self, role: str) -> bool:
         return role in self.fields
 
@@ -159,11 +165,31 @@ class Inputs:
     def required_roles(self) -> list[str]:
         return [role for role, own in self.fields.items() if not own.may_be_null]
 
-    @property
+    @cached_property
     def complete(self) -> pl.Expr:
+        if "complete" in self.stored:
+            return self.stored["complete"]
         return pl.all_horizontal(
             self.fields[role].expr.is_not_null() for role in self.required_roles
         )
+
+    @cached_property
+    def counts(self) -> pl.Expr:
+        """Whether a row is complete and has any mass."""
+        if "counts" in self.stored:
+            return self.stored["counts"]
+        return self.complete if self.mass is None else self.complete & (self.mass > 0)
+
+    def steps(self) -> dict[str, pl.Expr]:
+        """What many aggregations start from, and polars would compute again for each of them."""
+        steps = {"complete": self.complete, "counts": self.counts}
+        if all(role in self and self.fields[role].rule for role in ("truth", "predicted")):
+            steps["error"] = self.error
+        return steps
+
+    def after_steps(self, prefix: str) -> "Inputs":
+        """The same inputs, for a frame that has the `steps` as columns with this prefix."""
+        return replace(self, stored={name: pl.col(prefix + name) for name in self.steps()})
 
     @property
     def count(self) -> pl.Expr:
@@ -187,28 +213,42 @@ class Inputs:
     def witnesses(self) -> dict[str, pl.Expr]:
         """Aggregates for `verify`, in a reduction that does not keep the rows."""
         return {
-            f"{role}#{index}": witness
+            f"{role}#": own.rule.witness(own.expr)
             for role, own in self.fields.items()
             if own.rule is not None
-            for index, witness in enumerate(own.rule.witnesses(own.expr))
         }
 
-    def verify(self, frame: pl.DataFrame, *, witnesses: bool = False) -> None:
-        """Check each field's rule on the rows themselves, or on their witnesses."""
+    def verify(self, frame: pl.DataFrame, *, witnesses: bool = False) -> dict[str, numbers.Span]:
+        """Check each field's rule on the rows themselves, or on their witnesses.
+
+        It gives the span of each column that it has checked.
+        """
+        spans = {}
         for name in frame.columns:
             role, mark, _ = name.partition("#")
             own = self.fields.get(role)
             if own is not None and own.rule is not None and bool(mark) == witnesses:
-                own.rule.verify(own.column.name, frame[name], summed=witnesses)
+                values = frame.get_column(name)
+                spans[name] = own.rule.verify(own.column.name, values, summed=witnesses)
+        return spans
 
     def classes(self, seen: Mapping[str, pl.Series] | pl.DataFrame) -> labels.Classes:
         seen_in = [(column, seen[role]) for role, column in self.label_columns.items()]
         return labels.Classes.find(seen_in, self.options.positive, self.scored)
 
+    def is_class(self, label: Label) -> pl.Expr:
+        truth = self.fields["truth"]
+        return labels.holds(truth.column, truth.expr, label)
+
     @property
     def is_positive(self) -> pl.Expr:
         """Whether the truth is positive. It is right once `Classes.require_positive` passes."""
-        truth, positive = self.fields["truth"], self.options.positive
-        if positive is None:
-            positive = "" if numbers.is_text(truth.column.dtype) else 1
-        return labels.holds(truth.column, truth.expr, positive)
+        if self.options.positive is not None:
+            return self.is_class(self.options.positive)
+        return self.is_class("" if numbers.is_text(self.fields["truth"].column.dtype) else 1)
+
+    @cached_property
+    def error(self) -> pl.Expr:
+        if "error" in self.stored:
+            return self.stored["error"]
+        return self["predicted"] - self["truth"]

@@ -4,16 +4,20 @@ import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple, cast
 
+import numpy as np
 import polars as pl
 
 from polars_mleval.inputs.columns import Column
 from polars_mleval.inputs.errors import MlevalError, shown
+from polars_mleval.kernels.threads import for_blocks
 
 _LARGEST = sys.float_info.max
 # From here on, Float64 gives two whole numbers the same value.
 LARGEST_EXACT = 2**53 - 1
 _ROUNDING = 1e-4
+_WORTH_THREADS = 2_000_000
 _LIKE_A_NUMBER = r"^\s*[-+−(]?\s*[$€£]?\s*[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s*[%$€£)]?\s*$"  # noqa: RUF001
 
 
@@ -116,6 +120,34 @@ def refuse_nan(name: str, *, or_infinite: bool = False) -> MlevalError:
     )
 
 
+class Span(NamedTuple):
+    """A column's lowest and highest value. Both are NaN if any is, and inf and -inf if none is."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, values: pl.Series) -> "Span":
+        if values.null_count() == len(values):
+            return cls(math.inf, -math.inf)
+        if len(values) == 1:
+            return cls(*[float(values.item())] * 2)
+        if values.dtype == pl.Boolean:
+            return cls(float(values.all()), float(values.any()))
+        if len(values) > _WORTH_THREADS and (values.n_chunks() > 1 or values.has_nulls()):
+            # NumPy would need a copy. A sum is NaN if any value is, and so is inf less inf.
+            has_nan = math.isnan(values.sum()) and values.is_nan().any()
+            ends = (math.nan, math.nan) if has_nan else (values.min(), values.max())
+            return cls(*cast(tuple[float, float], ends))
+        numbers = (values.drop_nulls() if values.has_nulls() else values).to_numpy()
+        if len(numbers) > _WORTH_THREADS:
+            ends_of_blocks = for_blocks(
+                lambda at: (numbers[at].min(), numbers[at].max()), len(numbers)
+            )
+            numbers = np.array(ends_of_blocks)
+        return cls(float(numbers.min()), float(numbers.max()))
+
+
 @dataclass(frozen=True)
 class Rule:
     """The values that a kind of column may hold."""
@@ -123,28 +155,40 @@ class Rule:
     low: float
     high: float
     demand: str
-    # Aggregates that break the rule if any row does, so that a reduction can be checked alone.
-    witnesses: Callable[[pl.Expr], list[pl.Expr]]
     whole: bool = False
     # A value outside these two but within the rule is rounding error, and counts as the nearer.
     ends: tuple[float, float] | None = None
     # Words the error in place of `demand`, from the offending value.
     complaint: Callable[[float], str] | None = field(default=None, compare=False)
+    # A quicker `witness`, where there is one.
+    aggregate: Callable[[pl.Expr], pl.Expr] | None = None
 
-    def verify(self, name: str, values: pl.Series, *, summed: bool = False) -> None:
-        if values.null_count() == len(values):
-            return
-        numbers = (values.drop_nulls() if values.has_nulls() else values).to_numpy()
-        low, high = float(numbers.min()), float(numbers.max())
+    def witness(self, values: pl.Expr) -> pl.Expr:
+        """An aggregate that breaks the rule if any row does, so a reduction is checked alone."""
+        if self.aggregate is not None:
+            return self.aggregate(values)
+        # Polars counts NaN as above every number.
+        offends = ~values.is_between(self.low, self.high)
+        return (
+            pl.when(offends | (values != values.floor()) if self.whole else offends)
+            .then(values)
+            .max()
+        )
+
+    def verify(self, name: str, values: pl.Series, *, summed: bool = False) -> Span:
+        low, high = span = Span.of(values)
+        if low > high:
+            return span
         if low != low:
             raise refuse_nan(name, or_infinite=summed and self is FINITE)
         offenders = [value for value in (low, high) if not self.low <= value <= self.high]
         if self.whole and not offenders:
-            offenders = numbers[numbers != numbers.round()][:1].tolist()
+            offenders = values.filter(values != values.floor()).head(1).to_list()
         if offenders and self.complaint is not None:
             raise MlevalError(self.complaint(offenders[0]))
         if offenders:
             raise MlevalError(f"Column {shown(name)} holds {offenders[0]!r}. {self.demand}")
+        return span
 
     def for_type(self, dtype: pl.DataType) -> "Rule":
         """The rule for a column that may hold more digits than the Float64 that it becomes."""
@@ -156,44 +200,38 @@ class Rule:
             "a constant, or for scores use `rank()`."
         )
         low, high = max(self.low, -LARGEST_EXACT), min(self.high, LARGEST_EXACT)
-        return Rule(low, high, demand.strip(), extremes)
+        return Rule(low, high, demand.strip())
 
 
-def extremes(values: pl.Expr) -> list[pl.Expr]:
-    return [values.min(), values.nan_max()]
-
-
-SCORE = Rule(-float("inf"), float("inf"), "", lambda values: [values.nan_max()])
+SCORE = Rule(-float("inf"), float("inf"), "")
 FINITE = Rule(
     -_LARGEST,
     _LARGEST,
     "Values must be finite: filter those rows out or set them null.",
     # The quickest aggregate that no NaN or infinity leaves finite.
-    lambda values: [values.sum()],
+    aggregate=pl.Expr.sum,
 )
 PROBABILITY = Rule(
     -_ROUNDING,
     1 + _ROUNDING,
     "Probabilities must lie in [0, 1]: divide percentages by 100, and turn logits or other "
     "scores into probabilities.",
-    extremes,
     ends=(0, 1),
 )
 
 
 def at_least(low: float, demand: str) -> Rule:
-    return Rule(low, _LARGEST, demand, extremes)
+    return Rule(low, _LARGEST, demand)
 
 
 def above(low: float, demand: str) -> Rule:
     return at_least(math.nextafter(low, math.inf), demand)
 
 
-WEIGHT = Rule(0, _LARGEST, "Weights must be finite and not negative.", extremes)
+WEIGHT = Rule(0, _LARGEST, "Weights must be finite and not negative.")
 COUNT = Rule(
     0,
     2**53,
     "Counts must be whole numbers and not negative; for fractions use `weight=`.",
-    lambda values: [*extremes(values), pl.when(values != values.floor()).then(values).max()],
     whole=True,
 )

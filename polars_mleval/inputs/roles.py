@@ -129,7 +129,7 @@ class ProbabilityRoles(ScoreRoles):
 
         # Each may have been rounded to two decimals.
         slack = min(0.005 * len(scores), 0.05) + 1e-9
-        rule = numbers.Rule(1 - slack, 1 + slack, "", numbers.extremes, complaint=complaint)
+        rule = numbers.Rule(1 - slack, 1 + slack, "", complaint=complaint)
         total = pl.sum_horizontal((score.expr for score in scores), ignore_nulls=False)
         return inputs.with_fields({"total": Field(scores[0].column, total, rule)})
 
@@ -168,7 +168,7 @@ class IntervalRoles(Roles):
 
 def forbidden(column: Column, condition: pl.Expr, message: str) -> Field:
     """A field that refuses the input, with this message, if any row meets the condition."""
-    rule = numbers.Rule(0, 0, "", lambda met: [met.max()], complaint=lambda _: message)
+    rule = numbers.Rule(0, 0, "", complaint=lambda _: message, aggregate=pl.Expr.any)
     return Field(column, condition, rule, may_be_null=True)
 
 

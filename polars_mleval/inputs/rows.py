@@ -1,9 +1,11 @@
 """The rows that count, checked and laid out group after group."""
 
 import math
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar, cast
+from functools import reduce
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -58,16 +60,22 @@ class Rows:
     def checked(cls, frame: pl.DataFrame, groups: Segments, inputs: Inputs) -> "Rows":
         """From the values of `inputs.exprs()`."""
         inputs = inputs.selected()
-        inputs.verify(frame)
-        for role, own in inputs.fields.items():
-            if own.rule is not None and own.rule.ends is not None:
-                frame = frame.with_columns(_within(frame[role], *own.rule.ends))
-        if inputs.mass is not None:
-            frame = frame.with_columns(mass=inputs.mass)
-        return cls.of(frame, groups, inputs.selected(within_range=True))
+        spans = inputs.verify(frame)
+        for role, (low, high) in spans.items():
+            rule = inputs.fields[role].rule
+            if rule and rule.ends and (low < rule.ends[0] or high > rule.ends[1]):
+                frame = frame.with_columns(frame[role].clip(*rule.ends))
+        factors = [role for role in ("weight", "count") if role in inputs]
+        if factors:
+            mass = reduce(operator.mul, map(frame.get_column, factors))
+            frame = frame.hstack([mass.alias("mass")])
+        all_weigh = math.prod(spans[role].low for role in factors) > 0
+        return cls.of(frame, groups, inputs.selected(within_range=True), all_weigh=all_weigh)
 
     @classmethod
-    def of(cls, frame: pl.DataFrame, groups: Segments, inputs: Inputs) -> "Rows":
+    def of(
+        cls, frame: pl.DataFrame, groups: Segments, inputs: Inputs, *, all_weigh: bool = False
+    ) -> "Rows":
         """From verified rows, or from cells of like rows with their "count" and "mass"."""
         counts = frame["count"].fill_null(1).to_numpy() if "count" in frame else None
         total = groups.sizes if counts is None else groups.sum(counts)
@@ -80,7 +88,7 @@ class Rows:
             n = groups.sum(kept.to_numpy() if counts is None else kept.to_numpy() * counts)
         if WEIGHED in frame:
             frame = frame.with_columns(count=pl.col(WEIGHED).cast(pl.Float64))
-        if "mass" in frame and not (weighty := frame["mass"] > 0).all():
+        if "mass" in frame and not all_weigh and not (weighty := frame["mass"] > 0).all():
             kept = weighty if kept is None else kept & weighty
         if kept is not None:
             frame = frame.filter(kept)
@@ -113,7 +121,7 @@ class Rows:
         assert self.found is not None
         return self.found
 
-    @property
+    @cached_property
     def is_plain(self) -> bool:
         """Whether every row weighs 1."""
         return "mass" not in self.frame
@@ -126,13 +134,18 @@ class Rows:
     def counts(self) -> Array:
         return self.values("count") if "count" in self.frame else np.ones(len(self.frame))
 
+    @cached_property
+    def is_positive(self) -> Array:
+        is_plain_truth = self.frame["truth"].dtype == pl.Boolean and self.classes.positive == 1
+        return self.values("truth" if is_plain_truth else self.inputs.is_positive)
+
     def mass_power(self, power: int) -> Array | None:
         """Each row's count times this power of its weight; None where that is 1 for all."""
         if self.is_plain:
             return None
         if power == 1 or not self.is_weighted:
             return self.mass
-        return self.remembered(POWERS[power], lambda: self.mass_powers(power)(slice(None))[-1])
+        return self.remembered(("power", power), lambda: self.mass_powers(power)(slice(None))[-1])
 
     def mass_powers(self, highest: int) -> Callable[[slice], list[Array]]:
         """A function that gives `mass_power` from 1 up for a range of rows, on any thread."""
@@ -158,7 +171,7 @@ class Rows:
 
     def values(self, column: str | pl.Expr) -> Array:
         if isinstance(column, str):
-            return self.frame[column].to_numpy()
+            return self.frame.get_column(column).to_numpy()
         return self.frame.select(column).to_series().to_numpy()
 
     def parts(self, chosen: Sequence[tuple[int, Inputs]], found: Classes | None) -> list["Rows"]:
@@ -239,8 +252,3 @@ def merged_alike(models: Sequence[Rows], roles: Sequence[str]) -> list[Rows]:
         )
         for index, model in enumerate(models)
     ]
-
-
-def _within(values: pl.Series, low: float, high: float) -> pl.Series:
-    lowest, highest = cast(float | None, values.min()), cast(float, values.max())
-    return values if lowest is None or low <= lowest <= highest <= high else values.clip(low, high)

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numpy as np
 import polars as pl
 
+from polars_mleval.inputs.bits import Bits, by_filters
 from polars_mleval.inputs.columns import (
     Column,
     IntoColumn,
@@ -36,7 +37,9 @@ Schema: TypeAlias = Mapping[str, pl.DataType | type[pl.DataType]]
 T = TypeVar("T")
 
 # Streaming keeps its steps in the cache, but takes longer to start.
-_WORTH_STREAMING = 50_000
+_WORTH_STREAMING = 150_000
+# A filter for each cell takes longer to plan than one grouping.
+_WORTH_FILTERING = 500_000
 
 
 @dataclass(frozen=True)
@@ -53,12 +56,21 @@ class Result:
 
 def stacked(parts: Sequence[Result], schema: Schema, groups: int) -> Result:
     """The rows of several results, group by group, and within a group in the order given."""
+    if len(parts) == 1:
+        return parts[0]
     ids = np.concatenate(
         [np.arange(groups) if part.group is None else part.group for part in parts]
     )
     order = np.argsort(ids, kind="stable")
-    frame = pl.concat([part.frame(schema) for part in parts])[order]
-    return Result(frame.to_dict(), ids[order])
+    columns: dict[str, Array | pl.Series] = {}
+    for name, dtype in schema.items():
+        each = [part.columns[name] for part in parts]
+        if all(isinstance(own, np.ndarray) for own in each):
+            columns[name] = np.concatenate(each)[order]
+        else:
+            joined = pl.concat([_typed(name, own, dtype) for own in each])
+            columns[name] = joined if groups == 1 else joined.gather(order)
+    return Result(columns, ids[order])
 
 
 def repeated(text: str | None, size: int) -> pl.Series:
@@ -66,9 +78,14 @@ def repeated(text: str | None, size: int) -> pl.Series:
 
 
 def _typed(name: str, values: Array | pl.Series, dtype: Any) -> pl.Series:
-    if isinstance(values, np.ndarray) and values.dtype.kind == "f" and not np.isnan(values).any():
-        return pl.Series(name, values.astype(np.int64) if dtype == pl.Int64 else values, dtype)
-    series = pl.Series(name, values, nan_to_null=True)
+    if isinstance(values, pl.Series):
+        series = values.alias(name)
+    else:
+        has_nan = values.dtype.kind == "f" and bool(np.isnan(values).any())
+        is_whole = values.dtype.kind == "f" and dtype is pl.Int64 and not has_nan
+        series = pl.Series(
+            name, values.astype(np.int64) if is_whole else values, nan_to_null=has_nan
+        )
     return series if series.dtype == dtype else series.cast(dtype)
 
 
@@ -79,6 +96,8 @@ def notes(size: int, reasons: Iterable[tuple[Array | bool, str]]) -> pl.Series:
     for applies, text in reasons:
         patterns |= np.asarray(applies, np.int64) << len(texts)
         texts.append(text)
+    if not patterns.any():
+        return repeated(None, size)
     distinct, which = np.unique(patterns, return_inverse=True)
     joined = [
         "; ".join(text for bit, text in enumerate(texts) if pattern >> bit & 1) or None
@@ -169,21 +188,28 @@ class Source:
         aggregations: Mapping[str, pl.Expr],
         cells: Mapping[str, pl.Expr] | None = None,
         *,
+        steps: Mapping[str, pl.Expr] | None = None,
+        bits: Bits | None = None,
         by_batches: bool = False,
     ) -> pl.LazyFrame:
-        """Aggregate `inputs.selected()` by group and cell.
+        """Aggregate `inputs.selected()`, and the further columns `steps`, by group and cell.
 
         Each partition gives rows of its own. So does each batch with `by_batches`, which bounds
-        the memory of aggregations that polars cannot stream.
+        the memory of aggregations that polars cannot stream. `bits` are the cells that most rows
+        lie in, if they are known.
         """
         selection = [*self.key_exprs(), *inputs.exprs()]
         keys = [*self.keys, *(expr.alias(name) for name, expr in (cells or {}).items())]
+        is_tall = isinstance(self.frame, pl.DataFrame) and len(self.frame) > _WORTH_FILTERING
+        filtered = bits if is_tall and not self.keys else None
 
         def aggregated(rows: FrameT) -> FrameT:
             return rows.group_by(keys).agg(**aggregations) if keys else rows.select(**aggregations)
 
         def reduced(frame: pl.LazyFrame) -> pl.LazyFrame:
-            rows = frame.select(selection)
+            rows = frame.select(selection).with_columns(**(steps or {}))
+            if filtered is not None:
+                return by_filters(rows, inputs.selected(), filtered, aggregations, aggregated)
             if not by_batches:
                 return aggregated(rows)
             schema = aggregated(rows).collect_schema()
@@ -195,7 +221,7 @@ class Source:
 
     def finish(
         self,
-        reduced: pl.LazyFrame,
+        reduced: Frame,
         compute: Callable[[pl.DataFrame, Segments], Result],
         schema: Schema,
     ) -> Frame:
@@ -211,6 +237,8 @@ class Source:
             starts = groups.starts if result.group is None else groups.starts[result.group]
             return summary.select(keys)[starts].hstack(result.frame(schema))
 
+        if isinstance(reduced, pl.DataFrame):
+            return step(reduced)
         if isinstance(self.frame, pl.LazyFrame):
             return reduced.map_batches(step, schema={**self.key_types, **schema})
         is_small = isinstance(self.frame, Partitions) or len(self.frame) < _WORTH_STREAMING
@@ -219,7 +247,9 @@ class Source:
     def from_rows(self, inputs: Inputs, compute: Callable[[Rows], Result], schema: Schema) -> Frame:
         """`finish` for a result that needs each group's rows together."""
         if not self.keys:
-            rows = self.lazy().select(inputs.exprs())
+            # Streaming would cut a DataFrame's columns into chunks, which NumPy must join again.
+            frame = self.frame if isinstance(self.frame, pl.DataFrame) else self.lazy()
+            rows = frame.select(inputs.exprs())
             return self.finish(
                 rows, lambda frame, whole: compute(Rows.checked(frame, whole, inputs)), schema
             )
@@ -235,8 +265,14 @@ class Source:
         """The keys under their own names and then the outputs, as lazy or eager as `like`."""
         names = list(outputs)
         check_free(self.keys.values(), names, "The group key")
-        keys = [pl.col(key).alias(name) for key, name in self.keys.items()]
-        return cast(FrameT, result.select(*keys, *names))
+        return cast(FrameT, _renamed(result, self.keys | {name: name for name in names}))
+
+
+def _renamed(frame: Frame, names: Mapping[str, str]) -> Frame:
+    """Only these columns. On a DataFrame, `select` would cost a tenth of a small query."""
+    if isinstance(frame, pl.DataFrame):
+        return pl.DataFrame([frame.get_column(old).alias(new) for old, new in names.items()])
+    return frame.select(pl.col(old).alias(new) for old, new in names.items())
 
 
 def by_group(summary: pl.DataFrame, keys: list[str]) -> tuple[pl.DataFrame, Segments]:

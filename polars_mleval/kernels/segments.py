@@ -14,9 +14,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_mleval.kernels.caching import cached_property
-from polars_mleval.kernels.threads import BLOCK, blocks, threaded
+from polars_mleval.kernels.threads import BLOCK, blocks, for_blocks
 
 Array: TypeAlias = NDArray[Any]
+
+# BLAS takes a product of this length on the calling thread. Its own threads would fight ours.
+_SHORT_PRODUCT = 8192
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +80,8 @@ class Segments:
 
     def dot(self, left: Array, right: Array) -> Array:
         """The sum of the products in each segment."""
-        if len(self) == 1 and left.ndim == right.ndim == 1:
-            return np.array([np.einsum("i,i->", left, right, dtype=np.float64)])
+        if len(self) == left.ndim == 1 and left.shape == right.shape:
+            return np.array([dot(left, right)])
         return self.sum(left * right)
 
     def sums_of(self, terms: Callable[[slice], Sequence[Array]]) -> Array:
@@ -89,8 +92,8 @@ class Segments:
         size = int(self.offsets[-1])
         if len(self) != 1 or size <= BLOCK:
             return np.array([self.sum(term) for term in terms(slice(0, size))])
-        each = threaded(lambda at: [term.sum() for term in terms(at)], blocks(size, BLOCK))
-        return np.reshape(np.sum(list(each), axis=0, dtype=np.float64), (-1, 1))
+        each = for_blocks(lambda at: [term.sum() for term in terms(at)], size)
+        return np.reshape(np.sum(each, axis=0, dtype=np.float64), (-1, 1))
 
     def max(self, values: Array) -> Array:
         return self._reduce(np.maximum, values, -np.inf)
@@ -149,6 +152,19 @@ class EvenSegments(Segments):
         return result
 
 
+def dot(left: Array, right: Array) -> float:
+    """The sum of the products."""
+    if len(left) > BLOCK and not left.dtype == right.dtype == np.float64:
+        return sum(dot(left[block], right[block]) for block in blocks(len(left), BLOCK))
+    left, right = left.astype(np.float64, copy=False), right.astype(np.float64, copy=False)
+    whole = len(left) - len(left) % _SHORT_PRODUCT
+    rest = float(left[whole:] @ right[whole:])
+    if not whole:
+        return rest
+    lines = (side[:whole].reshape(-1, _SHORT_PRODUCT) for side in (left, right))
+    return float(np.vecdot(*lines).sum()) + rest
+
+
 def defined(values: Array) -> Array:
     """The values, with NaN for each that is not finite."""
     return np.where(np.isfinite(values), values, np.nan)
@@ -187,7 +203,10 @@ def occurring(codes: Array) -> tuple[Array, Array]:
 def tally(slots: Array, values: Array, size: int) -> Array:
     """The sum of the values that fall in each of `size` slots."""
     if values.ndim == 1:
-        return np.bincount(slots, values, size).astype(np.float64, copy=False)
+        # Twice as fast as `np.bincount`, which first checks and copies the slots.
+        sums = np.zeros(size)
+        np.add.at(sums, slots, values.astype(np.float64, copy=False))
+        return sums
     resamples = len(values)
     shifted = slots + size * np.arange(resamples)[:, None]
     return np.bincount(shifted.ravel(), values.ravel(), size * resamples).reshape(resamples, size)

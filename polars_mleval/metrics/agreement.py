@@ -5,14 +5,12 @@ minutes of 100,000 groups. So its variance is reduced here for all groups at onc
 tests hold it equal to its own.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from polars_mleval.inference.distributions import chi2_p_value, mcnemar_p_value, p_value_above, wald
 from polars_mleval.inference.influence import Influence, Spread, Units
 from polars_mleval.inputs.rows import Rows
-from polars_mleval.kernels.segments import Array, tally
+from polars_mleval.kernels.segments import Array, occurring, tally
 from polars_mleval.metrics.confusion_tables import Tables
 
 
@@ -26,45 +24,25 @@ def kappa_error_if_zero(tables: Tables) -> Array:
     return np.where(varies & (variance > 1e-24), np.sqrt(variance / n) / (1 - by_chance), np.nan)
 
 
-class Asymmetry(NamedTuple):
-    # The two errors of a table of two classes; NaN for a larger one.
-    above: Array
-    below: Array
-    # Bowker's statistic, over the pairs of classes that are confused at all.
-    bowker: Array
-    pairs: Array
-
-    @classmethod
-    def of(cls, tables: Tables) -> "Asymmetry":
-        cells, slots = tables.cells, tables.slots
-        wrong = (cells.truth != cells.predicted) & (tables.mass > 0)
-        truth, predicted, mass = (
-            cells.truth_slot[wrong],
-            cells.predicted_slot[wrong],
-            tables.mass[wrong],
-        )
-        size, groups = max(len(cells.slot_class), 1), len(slots)
-        pairs, pair = np.unique(
-            np.minimum(truth, predicted) * size + np.maximum(truth, predicted), return_inverse=True
-        )
-        above, below = (
-            tally(pair, mass * side, len(pairs)) for side in (truth < predicted, truth > predicted)
-        )
-        group = slots.ids[pairs // size]
-        two = np.where(slots.sum(tables.actual + tables.called > 0) == 2, 1, np.nan)
-        return cls(
-            two * tally(group, above, groups),
-            two * tally(group, below, groups),
-            tally(group, (above - below) ** 2 / (above + below), groups),
-            np.bincount(group, minlength=groups),
-        )
-
-    def p_value(self) -> Array:
-        """McNemar's test, or for more classes Bowker's."""
-        two = ~np.isnan(self.above)
-        p_value = chi2_p_value(self.bowker, np.where(two, np.nan, self.pairs))
-        p_value[two] = mcnemar_p_value(self.above[two], self.below[two])
-        return p_value
+def symmetry_p_value(tables: Tables) -> Array:
+    """McNemar's test, or for more classes Bowker's, over the pairs that are confused at all."""
+    cells, slots = tables.cells, tables.slots
+    wrong = np.flatnonzero((cells.truth != cells.predicted) & (tables.mass > 0))
+    truth, predicted = cells.truth_slot[wrong], cells.predicted_slot[wrong]
+    size, groups = max(len(cells.slot_class), 1), len(slots)
+    pairs, pair = occurring(np.minimum(truth, predicted) * size + np.maximum(truth, predicted))
+    above, below = (
+        tally(pair, tables.mass[wrong] * side, len(pairs))
+        for side in (truth < predicted, truth > predicted)
+    )
+    group = slots.ids[pairs // size]
+    has_two = slots.sum(tables.actual + tables.called > 0) == 2
+    bowker = tally(group, (above - below) ** 2 / (above + below), groups)
+    p_value = chi2_p_value(bowker, np.where(has_two, np.nan, np.bincount(group, None, groups)))
+    p_value[has_two] = mcnemar_p_value(
+        *(tally(group, own, groups)[has_two] for own in (above, below))
+    )
+    return p_value
 
 
 def p_value_against_commonest(tables: Tables, rows: Rows, accuracy: Spread) -> Array:

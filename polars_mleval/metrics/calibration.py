@@ -15,38 +15,49 @@ from polars_mleval.inference.intervals import Inflated
 from polars_mleval.inputs.cells import counted, total
 from polars_mleval.inputs.columns import IntoColumn
 from polars_mleval.inputs.fields import Inputs, IntoScores
-from polars_mleval.inputs.labels import holds
 from polars_mleval.inputs.numbers import in_own_type
 from polars_mleval.inputs.options import MAX_BINS, Label, check_integer
 from polars_mleval.inputs.roles import PROBABILITIES
 from polars_mleval.inputs.rows import Rows
+from polars_mleval.inputs.stretches import Values, per_row
+from polars_mleval.kernels.elementwise import (
+    Numbers,
+    added,
+    as_number,
+    largest,
+)
 from polars_mleval.kernels.segments import Array, Segments, occurring, tally
+from polars_mleval.metrics.probability import true_class_score
+
+_TERMS = ("miss", "noise")
 
 
-def even_bin(inputs: Inputs, probability: pl.Expr, bins: int) -> pl.Expr:
-    """The bin of each probability. A bin includes its upper edge, in the column's own type."""
+def bin_edges(inputs: Inputs, bins: int) -> Array:
+    """The edges of even bins, as the probabilities' own type holds them."""
     dtype = inputs.fields[(inputs.score_roles or ["score"])[0]].column.dtype
-    edges = [in_own_type(edge / bins, dtype) for edge in range(bins + 1)]
-    nearest = (probability * bins).round().cast(pl.Int32, strict=False).clip(0, bins)
-    at_or_below = probability <= pl.lit(pl.Series(edges)).gather(nearest)
-    return (nearest - at_or_below.cast(pl.Int32)).clip(0, bins - 1)
+    return np.array([in_own_type(edge / bins, dtype) for edge in range(bins + 1)])
 
 
-def forecast(inputs: Inputs) -> tuple[pl.Expr, pl.Expr]:
+def even_bin(probability: Array, edges: Array) -> Array:
+    """The bin of each probability. A bin includes its upper edge."""
+    nearest: Array = (probability * (len(edges) - 1) + 0.5).astype(np.intp)
+    nearest -= probability <= edges.take(nearest, mode="clip")
+    nearest.clip(0, len(edges) - 2, out=nearest)
+    return nearest
+
+
+def forecast(inputs: Values) -> tuple[Numbers, Numbers]:
     """The positive class's probability and outcome; without one, those of each row's favourite."""
     positive = inputs.options.positive
     if positive is None and set(inputs.scored) == {0, 1}:
         positive = 1
     if not inputs.scored or positive is not None:
-        role = "score" if positive is None else inputs.score_role(positive)
-        return inputs[role], inputs.is_positive.cast(pl.Float64)
-    truth, chances = inputs.fields["truth"], [inputs[role] for role in inputs.score_roles]
-    highest = pl.max_horizontal(chances)
-    hits = (
-        (chance == highest) & holds(truth.column, truth.expr, label)
-        for label, chance in zip(inputs.scored, chances, strict=True)
-    )
-    return highest, pl.sum_horizontal(hits) / pl.sum_horizontal(own == highest for own in chances)
+        role = inputs.score_roles[inputs.scored.index(positive)] if inputs.scored else "score"
+        return inputs[role], as_number(inputs.is_positive)
+    chances = [inputs[role] for role in inputs.score_roles]
+    highest = largest(*chances)
+    is_hit = true_class_score(inputs, chances) == highest
+    return highest, as_number(is_hit) / added(own == highest for own in chances)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,51 +78,63 @@ class GapReduction(Reduction[Gaps]):
     bins: int
     merges = True
 
-    def _terms(self, inputs: Inputs) -> dict[str, pl.Expr]:
+    def _terms(self, inputs: Values) -> list[Numbers]:
+        """A row's miss, and its variance if the probability is right."""
         probability, outcome = forecast(inputs)
         noise = probability * (1 - probability)
-        return {
-            "miss": outcome - probability,
-            "noise": noise * inputs["weight"] if "weight" in inputs else noise,
-        }
-
-    def _bin(self, inputs: Inputs) -> pl.Expr:
-        return even_bin(inputs, forecast(inputs)[0], self.bins)
+        return [outcome - probability, noise * inputs["weight"] if "weight" in inputs else noise]
 
     def cell_keys(self, inputs: Inputs) -> dict[str, pl.Expr]:
-        return {"bin": counted(inputs, self._bin(inputs))}
+        edges = bin_edges(inputs, self.bins)
+
+        def binned(probabilities: pl.Series) -> pl.Series:
+            with np.errstate(invalid="ignore"):
+                return pl.Series(even_bin(probabilities.to_numpy(), edges), dtype=pl.Int64)
+
+        bins = forecast(inputs)[0].map_batches(binned, pl.Int64, is_elementwise=True)
+        return {"bin": counted(inputs, bins)}
 
     def cell_sums(self, inputs: Inputs) -> dict[str, pl.Expr]:
-        return {name: total(inputs, term) for name, term in self._terms(inputs).items()}
+        miss, noise = self._terms(inputs)
+        return {"miss": total(inputs, miss), "noise": total(inputs, noise)}
 
-    def term(self, rows: Rows, name: str) -> Array:
-        if rows.are_cells:
-            return np.asarray(rows.values(name) / rows.mass)
-        return rows.remembered((self, name), lambda: rows.values(self._terms(rows.inputs)[name]))
+    def parts(self, rows: Rows) -> list[Array]:
+        """For each row or cell, its bin's code, and its `_terms` per unit of mass."""
 
-    def codes(self, rows: Rows) -> Array:
-        def compute() -> Array:
-            bins = rows.values("bin" if rows.are_cells else self._bin(rows.inputs))
-            return bins + rows.groups.spread(np.arange(len(rows.groups)) * self.bins)
+        def compute() -> list[Array]:
+            if rows.are_cells:
+                bins, terms = rows.values("bin"), [rows.values(name) / rows.mass for name in _TERMS]
+            else:
+                edges = bin_edges(rows.inputs, self.bins)
+                bins, *terms = per_row(
+                    rows, lambda block: [even_bin(forecast(block)[0], edges), *self._terms(block)]
+                )
+            if len(rows.groups) > 1:
+                bins = bins + rows.groups.spread(np.arange(len(rows.groups)) * self.bins)
+            return [bins, *terms]
 
         return rows.remembered(self, compute)
 
-    def prepare(self, rows: Rows) -> Callable[[Array], Gaps]:
-        groups, misses = rows.groups, self.term(rows, "miss")
-        codes, slot = occurring(self.codes(rows))
+    def prepare(self, rows: Rows) -> Callable[[Array | None], Gaps]:
+        groups, (own_codes, misses, noises) = rows.groups, self.parts(rows)
+        codes, slot = occurring(own_codes)
         bins = Segments.of_sorted(codes // self.bins, len(groups))
 
-        def weigh(mass: Array) -> Gaps:
-            whole = groups.sum(mass)
+        def weigh(mass: Array | None) -> Gaps:
+            whole = groups.sizes.astype(np.float64) if mass is None else groups.sum(mass)
 
-            def variances() -> Array:
-                noise = tally(slot, mass * self.term(rows, "noise"), len(codes))
-                return np.asarray(noise / bins.spread(whole) ** 2)
+            def shares(values: Array) -> Array:
+                sums = tally(slot, values if mass is None else mass * values, len(codes))
+                return np.asarray(sums / bins.spread(whole))
 
-            gaps = tally(slot, mass * misses, len(codes)) / bins.spread(whole)
-            return Gaps(codes, bins, gaps, whole, variances)
+            return Gaps(
+                codes, bins, shares(misses), whole, lambda: shares(noises) / bins.spread(whole)
+            )
 
         return weigh
+
+    def summarise(self, rows: Rows) -> Gaps:
+        return self.prepare(rows)(None if rows.is_plain else rows.mass)
 
 
 class CalibrationError(Metric[Gaps]):
@@ -124,9 +147,12 @@ class CalibrationError(Metric[Gaps]):
 
     def influence(self, summary: Gaps, rows: Rows) -> Influence:
         groups, bins, variances = rows.groups, summary.bins, summary.variances()
-        slot = np.searchsorted(summary.codes, self.reduction.codes(rows))
+        codes, misses, _ = self.reduction.parts(rows)
+        # Where no bin is empty, a code is its own place.
+        is_full = len(summary.codes) == len(groups) * self.settings["bins"]
+        slot = codes if is_full else np.searchsorted(summary.codes, codes)
         signs = np.sign(np.where(np.abs(summary.gaps) > 1e-15, summary.gaps, 0))
-        values = signs.take(slot, mode="clip") * self.reduction.term(rows, "miss")
+        values = signs.take(slot, mode="clip") * misses
         values = (values - groups.spread(self.formula(summary))) / groups.spread(summary.mass)
         # The mean size of a normal error is sqrt(2 / pi) of its standard deviation.
         bias = bins.sum(np.sqrt(2 / np.pi * variances))

@@ -139,7 +139,7 @@ class CalibrationLine(Metric[Coefficient]):
         lever /= groups.spread(groups.dot(curvature * lever, lever))
         squares = rows.mass_power(2)
         nominal = groups.dot(noise * lever * lever, rows.mass if squares is None else squares)
-        outcome = rows.values(rows.inputs.is_positive)
+        outcome = rows.is_positive
         leverage = noise * lever * lever if self.fits_slope else None
         return Influence((outcome - fitted) * lever, nominal_variance=nominal, leverage=leverage)
 

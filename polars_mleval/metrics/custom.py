@@ -16,6 +16,10 @@ from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import Field, Inputs, key_field, number_field
 from polars_mleval.inputs.options import Options, check_choice
 from polars_mleval.inputs.roles import LABELS, SCORES, Prediction, Roles, forbidden, single_column
+from polars_mleval.inputs.stretches import Values
+from polars_mleval.kernels.elementwise import (
+    Numbers,
+)
 
 _PLACEHOLDERS = ("\0truth", "\0predicted")
 
@@ -133,5 +137,5 @@ def mean_metric(
     )
 
 
-def _value(inputs: Inputs) -> list[pl.Expr]:
+def _value(inputs: Values) -> list[Numbers]:
     return [inputs["value"]]

@@ -12,16 +12,19 @@ from polars_mleval.engine.metric import Parameter
 from polars_mleval.inputs import numbers
 from polars_mleval.inputs.columns import IntoColumn
 from polars_mleval.inputs.errors import MlevalError
-from polars_mleval.inputs.fields import (
-    Inputs,
-)
 from polars_mleval.inputs.options import check_number
 from polars_mleval.inputs.roles import (
     VALUES,
     Roles,
     ValueRoles,
 )
-from polars_mleval.metrics.values import error, mean_loss
+from polars_mleval.inputs.stretches import Values
+from polars_mleval.kernels.elementwise import (
+    Numbers,
+    log,
+    where,
+)
+from polars_mleval.metrics.values import mean_loss
 
 _MEAN = numbers.above(
     0, "This deviance needs finite predictions above 0: raise the others, as with `clip(1e-6)`."
@@ -44,22 +47,22 @@ def _roles(power: float) -> Roles:
     return ValueRoles(_NOT_NEGATIVE if power < 2 else _POSITIVE, _MEAN)
 
 
-def _deviance(inputs: Inputs, power: float) -> list[pl.Expr]:
+def _deviance(inputs: Values, power: float) -> list[Numbers]:
     truth, mean = inputs["truth"], inputs["predicted"]
     if power == 0:
-        return [error(inputs).pow(2)]
+        return [inputs.error**2]
     if power == 1:
-        half = truth.x_log_y(truth / mean) + error(inputs)
+        half = where(truth != 0, truth * log(truth / mean), 0.0) + inputs.error
     elif power == 2:
-        half = (mean / truth).log() - error(inputs) / mean
+        half = log(mean / truth) - inputs.error / mean
     else:
         half = (
-            truth.clip(0).pow(2 - power) / ((1 - power) * (2 - power))
-            - truth * mean.pow(1 - power) / (1 - power)
-            + mean.pow(2 - power) / (2 - power)
+            truth.clip(0) ** (2 - power) / ((1 - power) * (2 - power))
+            - truth * mean ** (1 - power) / (1 - power)
+            + mean ** (2 - power) / (2 - power)
         )
     # The parts cancel for a right prediction, but for a rounding error of either sign.
-    return [pl.when(truth == mean).then(0.0).otherwise(2 * half.clip(0))]
+    return [where(truth != mean, 2 * half.clip(0), 0.0)]
 
 
 def _check_power(name: str, power: Any) -> None:

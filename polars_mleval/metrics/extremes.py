@@ -18,9 +18,9 @@ from polars_mleval.inputs.columns import IntoColumn
 from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.roles import VALUES
 from polars_mleval.inputs.rows import Rows
+from polars_mleval.inputs.stretches import per_row
 from polars_mleval.kernels.segments import Array, Segments
 from polars_mleval.kernels.sorting import ordering
-from polars_mleval.metrics.values import error
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +52,10 @@ class Ordered:
         return np.where(whole > 0, (lower + upper) / 2, np.nan)
 
 
+def _sizes(rows: Rows) -> Array:
+    return per_row(rows, lambda block: [abs(block.error)])[0]
+
+
 def prepare_ordered(values: Array, groups: Segments) -> Callable[[Array], Ordered]:
     order, ordered = ordering(values, groups)
     return lambda mass: Ordered(groups, ordered, groups.cumsum(mass.take(order, axis=-1)))
@@ -66,7 +70,7 @@ class Median:
 
 class MedianReduction(Reduction[Median]):
     def prepare(self, rows: Rows) -> Callable[[Array], Median]:
-        weigh = prepare_ordered(rows.values(error(rows.inputs).abs()), rows.groups)
+        weigh = prepare_ordered(_sizes(rows), rows.groups)
 
         def median(mass: Array) -> Median:
             ordered = weigh(mass)
@@ -77,7 +81,7 @@ class MedianReduction(Reduction[Median]):
     def aggregations(self, inputs: Inputs) -> dict[str, pl.Expr] | None:
         if inputs.mass is not None:
             return None
-        return {"median": counted(inputs, error(inputs).abs()).median(), **inputs.witnesses()}
+        return {"median": counted(inputs, abs(inputs.error)).median(), **inputs.witnesses()}
 
     def of_aggregates(self, aggregates: pl.DataFrame, inputs: Inputs) -> Median:
         return Median(aggregates["median"].to_numpy())
@@ -132,7 +136,7 @@ class MedianError(Metric[Median]):
         # Hall and Sheather's bandwidth.
         reach = np.minimum(0.97 * effective ** (-1 / 3), 0.4)
         width = summary.ordered.quantile(0.5 + reach) - summary.ordered.quantile(0.5 - reach)
-        sides = np.sign(rows.values(error(rows.inputs).abs()) - groups.spread(summary.value)) / 2
+        sides = np.sign(_sizes(rows) - groups.spread(summary.value)) / 2
         sides -= groups.spread(groups.dot(sides, rows.mass) / whole)
         sparsity = width / (2 * reach)
         values = sides * groups.spread(sparsity / whole)
@@ -143,11 +147,11 @@ class MaximumReduction(Reduction[Array]):
     merges = True
 
     def prepare(self, rows: Rows) -> Callable[[Array], Array]:
-        losses = rows.values("largest" if rows.are_cells else error(rows.inputs).abs())
+        losses = rows.values("largest") if rows.are_cells else _sizes(rows)
         return lambda mass: rows.groups.max(np.where(mass > 0, losses, -np.inf))
 
     def cell_sums(self, inputs: Inputs) -> dict[str, pl.Expr]:
-        return {"largest": counted(inputs, error(inputs).abs()).max()}
+        return {"largest": counted(inputs, abs(inputs.error)).max()}
 
     def aggregations(self, inputs: Inputs) -> dict[str, pl.Expr] | None:
         return self.cell_sums(inputs) | inputs.witnesses()

@@ -27,12 +27,19 @@ from polars_mleval.inputs.roles import (
     Prediction,
 )
 from polars_mleval.inputs.rows import Rows
+from polars_mleval.inputs.stretches import Values
+from polars_mleval.kernels.elementwise import (
+    Numbers,
+    as_number,
+    largest,
+    where,
+)
 from polars_mleval.metrics.bounded import BoundedMean
-from polars_mleval.metrics.values import error, mean_loss
+from polars_mleval.metrics.values import mean_loss
 
 
-def _pinball(inputs: Inputs, quantile: float) -> list[pl.Expr]:
-    return [pl.max_horizontal(-quantile * error(inputs), (1 - quantile) * error(inputs))]
+def _pinball(inputs: Values, quantile: float) -> list[Numbers]:
+    return [largest(-quantile * inputs.error, (1 - quantile) * inputs.error)]
 
 
 PINBALL = mean_loss(
@@ -80,8 +87,8 @@ def pinball(
     return PINBALL.using(quantile=quantile)(truth, predicted, weight=weight, count=count)
 
 
-def _holds_truth(inputs: Inputs) -> list[pl.Expr]:
-    return [inputs["truth"].is_between(inputs["low"], inputs["high"]).cast(pl.Float64)]
+def _holds_truth(inputs: Values) -> list[Numbers]:
+    return [as_number((inputs["low"] <= inputs["truth"]) & (inputs["truth"] <= inputs["high"]))]
 
 
 COVERAGE = BoundedMean(
@@ -132,11 +139,11 @@ def coverage(
     return COVERAGE(truth, (low, high), weight=weight, count=count)
 
 
-def _penalised_width(inputs: Inputs, level: float) -> list[pl.Expr]:
+def _penalised_width(inputs: Values, level: float) -> list[Numbers]:
     truth, low, high = inputs["truth"], inputs["low"], inputs["high"]
-    miss = pl.max_horizontal(low - truth, truth - high, 0.0)
+    miss = largest(low - truth, truth - high, 0.0)
     score = high - low + 2 / (1 - level) * miss
-    return [pl.when(low.is_finite(), high.is_finite()).then(score).otherwise(math.nan)]
+    return [where((abs(low) < math.inf) & (abs(high) < math.inf), score, math.nan)]
 
 
 # As a share of the score. Normal errors miss an 80% interval by 0.13 of it on average.

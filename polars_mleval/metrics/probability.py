@@ -1,80 +1,77 @@
 """Metrics of predicted probabilities that are a mean loss."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
 from polars_mleval.docstrings import with_shared_parameters
 from polars_mleval.inputs.columns import IntoColumn
-from polars_mleval.inputs.fields import Inputs, IntoScores
-from polars_mleval.inputs.labels import holds
+from polars_mleval.inputs.fields import IntoScores
 from polars_mleval.inputs.options import Label
 from polars_mleval.inputs.roles import PROBABILITIES
+from polars_mleval.inputs.stretches import Values
+from polars_mleval.kernels.elementwise import (
+    Numbers,
+    added,
+    by_numpy,
+    where,
+)
 from polars_mleval.kernels.segments import Array
-from polars_mleval.kernels.threads import for_blocks
 from polars_mleval.metrics.values import mean_loss
 
 _EPSILON = sys.float_info.epsilon
 
 
-def _outcomes(inputs: Inputs) -> list[tuple[pl.Expr, pl.Expr]]:
-    """Whether each scored class is the true one, and its probability as it was given."""
+def true_class_score(inputs: Values, scores: Sequence[Numbers]) -> Numbers:
+    pairs = zip(inputs.scored, scores, strict=True)
+    return added(where(inputs.is_class(label), score, 0.0) for label, score in pairs)
+
+
+def _outcomes(inputs: Values) -> list[tuple[Numbers, Numbers]]:
+    """The probability of each scored class as it was given, and whether it is the true one."""
     if not inputs.scored:
-        return [(inputs.is_positive, inputs.fields["score"].expr)]
-    truth = inputs.fields["truth"]
+        return [(inputs.unclipped("score"), inputs.is_positive)]
     return [
-        (holds(truth.column, truth.expr, label), inputs.fields[role].expr)
+        (inputs.unclipped(role), inputs.is_class(label))
         for label, role in zip(inputs.scored, inputs.score_roles, strict=True)
         if inputs.options.positive in (None, label)
     ]
 
 
-def _of_gap(probability: pl.Expr, mark: pl.Expr, loss: Callable[[Array], object]) -> pl.Expr:
-    """A loss, computed in place from a probability less a Boolean.
-
-    It goes by blocks, where an eager expression would write a whole column for each step.
-    """
-
-    def of_pairs(pairs: pl.Series) -> pl.Series:
-        probabilities, marks = (column.to_numpy() for column in pairs.struct.unnest())
-        losses = np.empty(len(probabilities))
-
-        def fill(block: slice) -> None:
-            gaps = np.clip(probabilities[block], 0, 1, out=losses[block])
-            loss(np.subtract(gaps, marks[block], out=gaps))
-
-        for_blocks(fill, len(losses))
-        return pl.Series(losses)
-
-    pair = pl.struct(probability=probability, mark=mark.fill_null(False))
-    return pair.map_batches(of_pairs, pl.Float64, is_elementwise=True)
+def _gaps(probability: Array, outcome: Array) -> Array:
+    gaps = probability.clip(0, 1)
+    gaps -= outcome
+    return gaps
 
 
-def _negative_log(chance: Array) -> None:
-    np.clip(np.abs(chance, out=chance), _EPSILON, 1 - _EPSILON, out=chance)
+def _negative_log(probability: Array, occurs: Array) -> Array:
+    chance = _gaps(probability, ~occurs)
+    np.abs(chance, out=chance).clip(_EPSILON, 1 - _EPSILON, out=chance)
     np.negative(np.log(chance, out=chance), out=chance)
+    return chance
 
 
-def _log_loss(inputs: Inputs) -> list[pl.Expr]:
+def _squared_gap(probability: Array, occurs: Array) -> Array:
+    return _gaps(probability, occurs) ** 2
+
+
+def _log_loss(inputs: Values) -> list[Numbers]:
     outcomes = _outcomes(inputs)
     if len(outcomes) > 1:
-        of_truth = pl.coalesce(pl.when(occurs).then(chance) for occurs, chance in outcomes)
-        outcomes = [(of_truth.is_not_null(), of_truth)]
-    [(occurs, probability)] = outcomes
-    return [_of_gap(probability, ~occurs, _negative_log)]
+        of_truth = true_class_score(inputs, [probability for probability, _ in outcomes])
+        # A true class occurs whatever its probability.
+        outcomes = [(of_truth, of_truth > -1)]
+    return [by_numpy(_negative_log, *outcomes[0])]
 
 
-def _brier(inputs: Inputs) -> list[pl.Expr]:
-    squares = [
-        _of_gap(probability, occurs, lambda gaps: np.square(gaps, out=gaps))
-        for occurs, probability in _outcomes(inputs)
-    ]
+def _brier(inputs: Values) -> list[Numbers]:
+    squares = [by_numpy(_squared_gap, *outcome) for outcome in _outcomes(inputs)]
     if len(squares) == 1:
         return squares
     # Two columns say the same as one, and score the same.
-    return [pl.sum_horizontal(squares) / (2 if len(squares) == 2 else 1)]
+    return [added(squares) / (2 if len(squares) == 2 else 1)]
 
 
 LOG_LOSS = mean_loss(

@@ -27,8 +27,7 @@ def positive_role(rows: Rows) -> str:
 
 def binary_problem(rows: Rows) -> tuple[Array, Array]:
     """The positive class's scores, and which rows are positive."""
-    labels = rows.remembered("is positive", lambda: rows.values(rows.inputs.is_positive))
-    return rows.values(positive_role(rows)), labels
+    return rows.values(positive_role(rows)), rows.is_positive
 
 
 def ranking_scope(rows: Rows) -> str:

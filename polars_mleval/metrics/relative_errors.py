@@ -6,18 +6,21 @@ import polars as pl
 from polars_mleval.docstrings import with_shared_parameters
 from polars_mleval.inputs import numbers
 from polars_mleval.inputs.columns import IntoColumn
-from polars_mleval.inputs.fields import (
-    Inputs,
-)
 from polars_mleval.inputs.roles import (
     ValueRoles,
 )
-from polars_mleval.metrics.values import error, mean_loss
+from polars_mleval.inputs.stretches import Values
+from polars_mleval.kernels.elementwise import (
+    Numbers,
+    log1p,
+    where,
+)
+from polars_mleval.metrics.values import mean_loss
 
 WAPE = mean_loss(
     name="wape",
     label="WAPE",
-    terms=lambda inputs: [error(inputs).abs(), inputs["truth"].abs()],
+    terms=lambda inputs: [abs(inputs.error), abs(inputs["truth"])],
     of_means=np.divide,
     definition="sum(abs(predicted - truth)) / sum(abs(truth))",
     undefined="the truth is 0 in every row",
@@ -59,9 +62,9 @@ def wape(
     return WAPE(truth, predicted, weight=weight, count=count)
 
 
-def _symmetric(inputs: Inputs) -> list[pl.Expr]:
-    size = inputs["truth"].abs() + inputs["predicted"].abs()
-    return [pl.when(size == 0).then(0.0).otherwise(2 * error(inputs).abs() / size)]
+def _symmetric(inputs: Values) -> list[Numbers]:
+    size = abs(inputs["truth"]) + abs(inputs["predicted"])
+    return [where(size != 0, 2 * abs(inputs.error) / size, 0.0)]
 
 
 SMAPE = mean_loss(
@@ -114,7 +117,7 @@ RMSLE = mean_loss(
     name="rmsle",
     label="RMSLE",
     roles=ValueRoles(_ABOVE_MINUS_ONE, _ABOVE_MINUS_ONE),
-    terms=lambda inputs: [(inputs["predicted"].log1p() - inputs["truth"].log1p()).pow(2)],
+    terms=lambda inputs: [(log1p(inputs["predicted"]) - log1p(inputs["truth"])) ** 2],
     of_means=np.sqrt,
     definition="sqrt(mean((log(1 + predicted) - log(1 + truth))²))",
     source="the RMSE of logarithms",

@@ -27,7 +27,11 @@ from polars_mleval.inputs.roles import (
     single_column,
 )
 from polars_mleval.inputs.rows import Rows
+from polars_mleval.inputs.stretches import Values
 from polars_mleval.kernels.caching import cached_property
+from polars_mleval.kernels.elementwise import (
+    Numbers,
+)
 from polars_mleval.kernels.segments import Array, Segments, grouping
 from polars_mleval.kernels.sweep import sorted_runs
 from polars_mleval.metrics.bounded import BoundedMean
@@ -182,7 +186,7 @@ def _query_rows(
     return models
 
 
-def _value(inputs: Inputs) -> list[pl.Expr]:
+def _value(inputs: Values) -> list[Numbers]:
     return [inputs["value"]]
 
 

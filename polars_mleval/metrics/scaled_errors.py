@@ -22,13 +22,18 @@ from polars_mleval.inputs.options import (
     check_integer,
 )
 from polars_mleval.inputs.rows import Rows, bundled
+from polars_mleval.inputs.stretches import Values
+from polars_mleval.kernels.elementwise import (
+    Numbers,
+    where,
+)
 from polars_mleval.kernels.segments import Array
-from polars_mleval.metrics.values import error, mean_loss
+from polars_mleval.metrics.values import mean_loss
 
 RELATIVE_MAE = mean_loss(
     name="relative_mae",
     label="relative MAE",
-    terms=lambda inputs: [error(inputs).abs(), (inputs["baseline"] - inputs["truth"]).abs()],
+    terms=lambda inputs: [abs(inputs.error), abs(inputs["baseline"] - inputs["truth"])],
     of_means=np.divide,
     columns=(ColumnParameter("baseline", partial(number_field, rule=numbers.FINITE)),),
     definition="mean(abs(predicted - truth)) / mean(abs(`baseline` - truth))",
@@ -71,9 +76,9 @@ def relative_mae(
     return RELATIVE_MAE.using(baseline=baseline)(truth, predicted, weight=weight, count=count)
 
 
-def _scaled(inputs: Inputs) -> list[pl.Expr]:
-    scaled = error(inputs).abs() / inputs["scale"]
-    return [pl.when(inputs["scale"] != 0).then(scaled).otherwise(math.nan)]
+def _scaled(inputs: Values) -> list[Numbers]:
+    scaled = abs(inputs.error) / inputs["scale"]
+    return [where(inputs["scale"] != 0, scaled, math.nan)]
 
 
 _SCALE = numbers.at_least(0, "A scale must be finite and not negative: `naive_mae` gives one.")

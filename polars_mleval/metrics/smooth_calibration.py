@@ -15,10 +15,11 @@ from polars_mleval.inference.distributions import critical_value
 from polars_mleval.inference.influence import Influence, Spread
 from polars_mleval.inference.intervals import Bounds, Inflated, IntervalMethod
 from polars_mleval.inputs.columns import IntoColumn
-from polars_mleval.inputs.fields import Inputs, IntoScores
+from polars_mleval.inputs.fields import IntoScores
 from polars_mleval.inputs.options import Label
 from polars_mleval.inputs.roles import PROBABILITIES
 from polars_mleval.inputs.rows import Rows
+from polars_mleval.inputs.stretches import per_row
 from polars_mleval.kernels.isotonic import isotonic_runs
 from polars_mleval.kernels.segments import Array, Segments
 from polars_mleval.kernels.sweep import sorted_runs
@@ -43,7 +44,7 @@ class IsotonicFit:
 @dataclass(frozen=True)
 class IsotonicReduction(Reduction[IsotonicFit]):
     def prepare(self, rows: Rows) -> Callable[[Array], IsotonicFit]:
-        probability, outcome = map(rows.values, forecast(rows.inputs))
+        probability, outcome = per_row(rows, forecast)
         groups = rows.groups
         order, is_last = sorted_runs(probability, groups)
         probability, outcome = probability[order], outcome[order]
@@ -147,10 +148,6 @@ class EventRatio(MeanMetric):
         return replace(super().influence(summary, rows), leverage=events, unit_variance=floor)
 
 
-def _expected_and_observed(inputs: Inputs) -> list[pl.Expr]:
-    return list(forecast(inputs))
-
-
 ICI = CalibrationIndex(
     name="ici",
     label="integrated calibration index",
@@ -166,7 +163,7 @@ OBSERVED_EXPECTED = EventRatio(
     name="observed_expected",
     label="ratio of observed to expected",
     roles=PROBABILITIES,
-    terms=_expected_and_observed,
+    terms=forecast,
     of_means=lambda expected, observed: observed / expected,
     definition="sum(outcome) / sum(probability); below 1, the probabilities run high",
     undefined="every probability is 0",

@@ -36,7 +36,7 @@ class Cells:
             truth, predicted = (classes.encode(rows.frame[role]) for role in PAIR)
         else:
             classes = classes.against_the_rest()
-            truth, predicted = rows.values(rows.inputs.is_positive), rows.values("predicted")
+            truth, predicted = rows.is_positive, rows.values("predicted")
         if len(classes.labels) != 2:
             return Cells(classes, options, rows.groups, truth, predicted)
         return TwoClassCells(classes, options, rows.groups, np.uint8(2) * truth + predicted)

@@ -7,7 +7,7 @@ import polars as pl
 
 from polars_mleval.engine.reduction import Reduction
 from polars_mleval.inputs.bits import as_bits, bit_masses, bit_sums
-from polars_mleval.inputs.cells import total
+from polars_mleval.inputs.cells import counted, total
 from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.labels import Classes
 from polars_mleval.inputs.rows import Rows, merged_alike
@@ -22,6 +22,7 @@ _ENDS = ("min", "max")
 
 class TableReduction(Reduction[Tables]):
     merges = True
+    has_sums = False
 
     def __eq__(self, other: object) -> bool:
         """The subclasses differ only in an expression's shortcuts, so queries share one table."""
@@ -33,7 +34,8 @@ class TableReduction(Reduction[Tables]):
     def condensed(self, models: Sequence[Rows]) -> Sequence[Rows]:
         """Cells in place of many rows, unless the rows' clusters or times would split them up."""
         rows = models[0]
-        if len(rows.frame) <= _WORTH_MERGING or {"cluster", "time"} & set(rows.inputs.fields):
+        has_units = "cluster" in rows.inputs or "time" in rows.inputs
+        if rows.are_cells or has_units or len(rows.frame) <= _WORTH_MERGING:
             return models
         return merged_alike(models, PAIR)
 
@@ -46,8 +48,8 @@ class TableReduction(Reduction[Tables]):
         bits = as_bits(inputs)
         if bits is None:
             return None
-        sums = bit_sums(inputs, bits, for_intervals=False)
-        if bits.fits is None:
+        sums = bit_sums(inputs, bits)
+        if not bits.is_open:
             return sums
         return sums | {"others": pl.struct(inputs.exprs()).filter(~bits.fits).implode()}
 
@@ -87,18 +89,19 @@ class PositiveTableReduction(TableReduction):
         bits, options = as_bits(inputs), inputs.options
         if (
             bits is None
-            or bits.fits is None
+            or not bits.is_open
             or (options.positive, options.average) != (None, "auto")
         ):
             return super().aggregations(inputs)
-        counts = inputs.complete if inputs.mass is None else inputs.complete & (inputs.mass > 0)
         odd = {
-            role: inputs[role].filter(counts & ~bits.fits).first() for role in inputs.label_columns
+            role: counted(inputs, pl.when(~(is_0 | is_1)).then(inputs[role])).max()
+            for role, (is_0, is_1) in bits.keys.items()
+            if role in inputs.label_columns
         }
-        return bit_sums(inputs, bits, for_intervals=False) | odd
+        return bit_sums(inputs, bits) | odd
 
     def of_aggregates(self, aggregates: pl.DataFrame, inputs: Inputs) -> Tables:
-        if "truth" in aggregates and aggregates["truth"].count():
+        if any(aggregates[role].count() for role in inputs.label_columns if role in aggregates):
             seen = {
                 role: pl.concat([aggregates[role], pl.Series([0, 1], dtype=aggregates[role].dtype)])
                 for role in inputs.label_columns

@@ -9,30 +9,32 @@ from polars_mleval.engine.metric import Parameter
 from polars_mleval.inputs.columns import IntoColumn
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import (
-    Inputs,
     IntoScores,
 )
-from polars_mleval.inputs.labels import holds
 from polars_mleval.inputs.options import check_integer
 from polars_mleval.inputs.roles import (
     SCORES,
 )
+from polars_mleval.inputs.stretches import Values
+from polars_mleval.kernels.elementwise import (
+    Numbers,
+    added,
+    as_number,
+)
 from polars_mleval.metrics.bounded import BoundedMean
+from polars_mleval.metrics.probability import true_class_score
 
 
-def _credit(inputs: Inputs, k: int) -> list[pl.Expr]:
+def _credit(inputs: Values, k: int) -> list[Numbers]:
     if not inputs.scored:
         raise MlevalError(
             "top_k_accuracy needs a score for each class: pass a mapping from class to column, "
             'such as {"a": "score_a", "b": "score_b", "c": "score_c"}.'
         )
-    truth, scores = inputs.fields["truth"], [inputs[role] for role in inputs.score_roles]
-    of_truth = pl.coalesce(
-        pl.when(holds(truth.column, truth.expr, label)).then(score)
-        for label, score in zip(inputs.scored, scores, strict=True)
-    )
-    above = pl.sum_horizontal(score > of_truth for score in scores).cast(pl.Float64)
-    tied = pl.sum_horizontal(score == of_truth for score in scores)
+    scores = [inputs[role] for role in inputs.score_roles]
+    of_truth = true_class_score(inputs, scores)
+    above = as_number(added(score > of_truth for score in scores))
+    tied = added(score == of_truth for score in scores)
     return [((k - above) / tied).clip(0, 1)]
 
 

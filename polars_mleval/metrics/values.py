@@ -10,12 +10,12 @@ from polars_mleval.docstrings import with_shared_parameters
 from polars_mleval.engine.means import MeanMetric
 from polars_mleval.inference.intervals import LOG, LOG_OF_SHORTFALL, Student
 from polars_mleval.inputs.columns import IntoColumn
-from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.roles import VALUES
-
-
-def error(inputs: Inputs) -> pl.Expr:
-    return inputs["predicted"] - inputs["truth"]
+from polars_mleval.inputs.stretches import Values
+from polars_mleval.kernels.elementwise import (
+    Numbers,
+    where,
+)
 
 
 def mean_loss(kind: type[MeanMetric] = MeanMetric, /, **description: Any) -> MeanMetric:
@@ -31,8 +31,8 @@ def mean_loss(kind: type[MeanMetric] = MeanMetric, /, **description: Any) -> Mea
     return kind(**(usual | description))
 
 
-def _squared(inputs: Inputs) -> list[pl.Expr]:
-    return [error(inputs).pow(2)]
+def _squared(inputs: Values) -> list[Numbers]:
+    return [inputs.error**2]
 
 
 MSE = mean_loss(
@@ -114,7 +114,7 @@ def rmse(
 MAE = mean_loss(
     name="mae",
     label="mean absolute error",
-    terms=lambda inputs: [error(inputs).abs()],
+    terms=lambda inputs: [abs(inputs.error)],
     definition="mean(abs(predicted - truth))",
 )
 
@@ -150,9 +150,9 @@ def mae(
     return MAE(truth, predicted, weight=weight, count=count)
 
 
-def _relative(inputs: Inputs) -> list[pl.Expr]:
-    relative = (error(inputs) / inputs["truth"]).abs()
-    return [pl.when(inputs["truth"] != 0).then(relative).otherwise(math.nan)]
+def _relative(inputs: Values) -> list[Numbers]:
+    truth = inputs["truth"]
+    return [where(truth != 0, abs(inputs.error / truth), math.nan)]
 
 
 MAPE = mean_loss(
@@ -199,7 +199,7 @@ def mape(
 BIAS = mean_loss(
     name="bias",
     label="bias",
-    terms=lambda inputs: [error(inputs)],
+    terms=lambda inputs: [inputs.error],
     definition="mean(predicted - truth)",
     source="the mean error, positive where predictions run high",
     range=(-math.inf, math.inf),

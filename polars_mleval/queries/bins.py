@@ -59,7 +59,7 @@ class Ranked:
 
     @cached_property
     def labels(self) -> Array:
-        return self.rows.values(self.rows.inputs.is_positive)
+        return self.rows.is_positive
 
     def binned(self, numbers: Array) -> "Bins":
         """A bin for each run of scores that have the same number."""

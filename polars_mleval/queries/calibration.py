@@ -21,7 +21,7 @@ from polars_mleval.inputs.rows import Rows
 from polars_mleval.inputs.source import FrameT, Result, Source
 from polars_mleval.kernels.isotonic import isotonic_runs
 from polars_mleval.kernels.segments import Array
-from polars_mleval.metrics.calibration import even_bin
+from polars_mleval.metrics.calibration import bin_edges, even_bin
 from polars_mleval.queries.bins import ROUNDING, Bins, Ranked
 from polars_mleval.queries.results import floats
 
@@ -119,8 +119,7 @@ def _binned(ranked: Ranked, strategy: Strategy, bins: int) -> tuple[Bins, Array]
         groups = binned.groups
         return binned, groups.spread(groups.offsets[1:]) - 1 - np.arange(len(binned.scores))
     if strategy == "even":
-        number = even_bin(ranked.rows.inputs, pl.lit(pl.Series(ranked.curve.scores)), bins)
-        numbers = pl.select(number).to_series().to_numpy()
+        numbers = even_bin(ranked.curve.scores, bin_edges(ranked.rows.inputs, bins))
     else:
         numbers = _quantile_bins(ranked, bins)
     binned = ranked.binned(numbers)

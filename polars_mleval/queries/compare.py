@@ -175,14 +175,11 @@ def _check_same_classes(names: Sequence[str], models: Sequence[Inputs]) -> None:
 
 def _no_abstentions(names: Sequence[str], models: Sequence[Inputs]) -> dict[str, Field]:
     """Checks that no model lacks a prediction on a row that would otherwise count."""
-    counts = [
-        model.complete if model.mass is None else model.complete & (model.mass > 0)
-        for model in models
-    ]
+    counts = pl.any_horizontal(model.counts for model in models)
     return {
         f"abstains {index}": forbidden(
             model.fields["truth"].column,
-            pl.any_horizontal(counts) & ~model.complete,
+            counts & ~model.complete,
             f"The model {shown(name)} has no prediction on some rows that another model has "
             "scored, and could win by skipping the hard ones. Fill in what happens on those rows, "
             'for instance with `fill_null`, or pass missing="drop" to leave them out for all.',

@@ -21,15 +21,15 @@ from polars_mleval.inputs.source import FrameT, Result, Schema, Source, repeated
 from polars_mleval.kernels.segments import Array
 from polars_mleval.metrics import labels
 from polars_mleval.metrics.agreement import (
-    Asymmetry,
     kappa_error_if_zero,
     p_value_against_commonest,
+    symmetry_p_value,
 )
 from polars_mleval.metrics.association import KAPPA, MCC
 from polars_mleval.metrics.class_rates import BALANCED_ACCURACY, SENSITIVITY, SPECIFICITY
 from polars_mleval.metrics.confusion_tables import Counts, Tables
 from polars_mleval.metrics.predictive_values import F1, NPV, PRECISION
-from polars_mleval.queries.results import SIZES, Inferred, count_columns, floats, with_inferred
+from polars_mleval.queries.results import SIZES, count_columns, floats
 
 _OF_A_CLASS = (
     SENSITIVITY,
@@ -104,18 +104,14 @@ def confusion(
     shared = {"weight": weight, "count": count, "cluster": cluster}
     inputs = source.inputs(LABELS, truth, predicted, options, **shared)
     schema: Schema = {
-        **floats(*(name for name in COLUMNS if name != "mcnemar_p_value"), *Asymmetry._fields),
+        **floats(*COLUMNS),
         **dict.fromkeys(["class", "note"], pl.String),
         **SIZES,
         **count_columns(inputs, *Counts._fields),
     }
     requests = [Request(metric, [inputs]) for metric in (labels.ACCURACY, KAPPA)]
     result = estimate(source, requests, Plan(confidence), _statistics, schema)
-    # statsmodels takes one table at a time, so a lazy query runs this test only if it is selected.
-    mcnemar = Inferred(
-        ["mcnemar_p_value"], lambda *sums: Asymmetry(*sums).p_value(), Asymmetry._fields
-    )
-    return source.deliver(with_inferred(result, mcnemar), COLUMNS, frame)
+    return source.deliver(result, COLUMNS, frame)
 
 
 def _statistics(measurements: Sequence[Measurement]) -> Result:
@@ -162,7 +158,7 @@ def _of_the_table(accuracy: Estimate, kappa: Estimate) -> tuple[dict[str, Array]
         ),
         "accuracy_p_value": p_value_against_commonest(tables, rows, accuracy.spread),
         "kappa_p_value": wald(kappa.value, kappa_error_if_zero(counted), kappa.confidence).p_value,
-        **Asymmetry.of(counted)._asdict(),
+        "mcnemar_p_value": symmetry_p_value(counted),
     }
     for found in (accuracy, kappa):
         name, (low, high) = found.metric.name, found.interval

@@ -19,6 +19,9 @@ from polars_mleval.inputs.columns import IntoColumn, IntoColumns
 from polars_mleval.inputs.options import Options, check_integer
 from polars_mleval.inputs.roles import VALUES
 from polars_mleval.inputs.source import FrameT, Result, Source
+from polars_mleval.kernels.elementwise import (
+    log,
+)
 from polars_mleval.kernels.segments import Array
 from polars_mleval.metrics.values import BIAS, MAE, MAPE, MSE, R2, RMSE
 from polars_mleval.queries.results import SIZES, floats
@@ -30,7 +33,7 @@ _LOG_WEIGHT = MeanMetric(
     name="log weight",
     label="log weight",
     roles=VALUES,
-    terms=lambda inputs: [inputs["weight"].log() / inputs["weight"]],
+    terms=lambda inputs: [log(inputs["weight"]) / inputs["weight"]],
     definition="",
     source="",
     range=(-math.inf, math.inf),

@@ -7,8 +7,12 @@ from typing import Any
 import polars as pl
 
 from polars_mleval.engine.metric import Metric
-from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.roles import PROBABILITIES
+from polars_mleval.inputs.stretches import Values
+from polars_mleval.kernels.elementwise import (
+    Numbers,
+    as_number,
+)
 from polars_mleval.metrics.registry import METRICS
 from polars_mleval.metrics.smooth_calibration import EventRatio, Gamma
 from polars_mleval.reports.scored import Scored
@@ -26,9 +30,9 @@ class Measures:
         return iter(dict.fromkeys([self.segments, self.periods, self.slices]))
 
 
-def _expected_and_actual(inputs: Inputs) -> list[pl.Expr]:
+def _expected_and_actual(inputs: Values) -> list[Numbers]:
     probability = inputs["score"]
-    miss = probability - inputs.is_positive.cast(pl.Float64)
+    miss = probability - as_number(inputs.is_positive)
     return [probability * (1 - probability), miss * miss]
 
 

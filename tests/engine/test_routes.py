@@ -5,6 +5,7 @@ import pytest
 
 import polars_mleval as ml
 from polars_mleval.engine import estimation
+from polars_mleval.inputs import numbers, source
 from polars_mleval.metrics.registry import METRICS
 from tests.support import CLASS_SCORES, multiclass, same, scored
 
@@ -28,9 +29,10 @@ DESIGNS = [
 def both_ways(monkeypatch, query):
     """The query's result with its rows kept, and streamed in small batches."""
     kept = query().lazy().collect()
-    for limit in ("MOST_ROWS_KEPT", "_WORTH_COUNTING"):
+    for limit in ("MOST_ROWS_KEPT", "_WORTH_COUNTING", "_WORTH_SUMMING", "_MOST_ROWS_AS_ARRAYS"):
         monkeypatch.setattr(estimation, limit, 10)
     monkeypatch.setattr(estimation, "_BATCH", 150)
+    monkeypatch.setattr(source, "_WORTH_FILTERING", 10)
     return kept, query().lazy().collect()
 
 
@@ -68,7 +70,8 @@ def test_several_classes(monkeypatch):
 
 @pytest.mark.parametrize("dtype", [pl.Boolean, pl.Int8, pl.Float32, pl.Enum(["1", "0"])], ids=str)
 @pytest.mark.parametrize("third_class", [False, True])
-def test_labels_as_bits(monkeypatch, dtype, third_class):
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_labels_as_bits(monkeypatch, dtype, third_class, weight):
     labels = pl.col("y", "label").cast(pl.Int8)
     if third_class and dtype.is_numeric():
         labels = labels * (1 + (pl.col("g") == "a"))
@@ -77,8 +80,30 @@ def test_labels_as_bits(monkeypatch, dtype, third_class):
         .then((labels.cast(pl.String) if dtype == pl.Enum else labels).cast(dtype))
         .name.keep()
     )
-    options = {"count": "times", "positive": "1" if dtype == pl.Enum else None}
+    options = {"count": "times", "weight": weight, "positive": "1" if dtype == pl.Enum else None}
     same(*both_ways(monkeypatch, lambda: frame.mleval.confusion("y", "label", **options)))
+
+
+def test_weighted_cells_of_two_models_and_a_threshold(monkeypatch):
+    frame = FRAME.with_columns(w=pl.when(pl.col("day") != 7).then("w"))
+    options = {"metric": ["f1", "mcc"], "threshold": 0.5, "weight": "w", "missing": "drop"}
+    same(*both_ways(monkeypatch, lambda: frame.mleval.compare("y", ["p", "q"], **options)))
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+@pytest.mark.parametrize("is_chunked", [False, True])
+@pytest.mark.parametrize(
+    ("bad", "message"), [(float("nan"), "NaN"), (float("inf"), "inf"), (-1.0, "holds -1.0")]
+)
+def test_one_bad_weight_is_found(monkeypatch, is_streamed, is_chunked, bad, message):
+    monkeypatch.setattr(numbers, "_WORTH_THREADS", 10)
+    if is_streamed:
+        monkeypatch.setattr(estimation, "_WORTH_COUNTING", 10)
+        monkeypatch.setattr(source, "_WORTH_FILTERING", 10)
+    frame = FRAME.with_columns(FRAME["w"].clone().scatter(333, bad))
+    frame = pl.concat(frame.iter_slices(64), rechunk=not is_chunked)
+    with pytest.raises(ml.MlevalError, match=message):
+        frame.mleval.confusion("y", "label", weight="w")
 
 
 def test_streamed_rows_are_checked(monkeypatch):

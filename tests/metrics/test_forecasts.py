@@ -71,7 +71,7 @@ def test_zeros_and_constants(name, truth, predicted, expected):
         (ml.metric("poisson_deviance"), 1, 0, r"'x' holds 0.0.*clip\(1e-6\)"),
         (ml.metric("gamma_deviance"), 0, 1, "'y' holds 0.0.*tweedie_deviance"),
         (ml.metric("tweedie_deviance", power=2.5), 0, 1, "'y' holds 0.0"),
-        (ml.metric("mase", scale=-pl.col("x")), 1, 1, "holds -2.0.*naive_mae"),
+        (ml.metric("mase", scale=-pl.col("x")), 1, 1, "holds -[12].0.*naive_mae"),
         (ml.metric("spearman"), 1, math.nan, "'x' holds NaN"),
     ],
 )

@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import polars_mleval as ml
-from polars_mleval.engine import estimation
+from polars_mleval.engine import estimation, means
+from polars_mleval.kernels import row_sweeps, segments, threads
 from polars_mleval.metrics.registry import METRICS
 from tests.metrics.cases import CASES, PARAMETERS, awkward, every_case, sample, with_all_columns
 from tests.support import CLASS_SCORES, close, expanded, multiclass, one, same, scored, value
@@ -82,6 +83,22 @@ def test_streamed_rows_equal_rows_in_memory(case, monkeypatch):
     monkeypatch.setattr(estimation, "MOST_ROWS_KEPT", 10)
     same(case.evaluated(SAMPLE.lazy(), **options), expected[0])
     same(case.compared(SAMPLE.lazy(), **options), expected[1])
+
+
+@every_case()
+@either_weight
+def test_rows_in_many_blocks_equal_rows_in_one(case, weight, monkeypatch):
+    def results():
+        whole = SAMPLE.select(case.expression(weight=weight))
+        return whole, case.evaluated(SAMPLE, weight=weight), case.compared(SAMPLE, weight=weight)
+
+    expected = results()
+    for module in (threads, segments, means):
+        monkeypatch.setattr(module, "BLOCK", 17)
+    monkeypatch.setattr(segments, "_SHORT_PRODUCT", 5)
+    monkeypatch.setattr(row_sweeps, "_PIECE", 17)
+    for pair in zip(results(), expected, strict=True):
+        same(*pair)
 
 
 @every_case()

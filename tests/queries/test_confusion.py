@@ -1,5 +1,3 @@
-from unittest import mock
-
 import polars as pl
 import pytest
 from sklearn.metrics import confusion_matrix
@@ -97,11 +95,10 @@ def test_the_matrix_has_its_zeros():
     assert found.row(1)[:2] == ("ant", "bee")
 
 
-def test_statsmodels_sees_each_distinct_table_once_and_only_if_asked():
-    frame = pl.concat(scored().with_columns(copy=copy) for copy in range(5)).lazy()
-    query = frame.mleval.confusion("y", "label", by=["g", "copy"])
-    with mock.patch.object(contingency_tables, "mcnemar", wraps=contingency_tables.mcnemar) as spy:
-        query.select("kappa", "note", "accuracy_low").collect()
-        assert spy.call_count == 0
-        assert query.collect()["mcnemar_p_value"].count() == 15
-        assert spy.call_count == 3
+@pytest.mark.parametrize(("above", "below"), [(0, 1), (3, 4), (5, 5), (2, 30), (900, 1000)])
+def test_mcnemar_is_that_of_statsmodels_with_the_correction_of_r(above, below):
+    cells = pl.DataFrame({"y": [0, 0, 1, 1], "label": [0, 1, 0, 1], "n": [7, above, below, 9]})
+    table = [[7, above], [below, 9]]
+    expected = contingency_tables.mcnemar(table, exact=False, correction=above != below).pvalue
+    found = cells.mleval.confusion("y", "label", count="n")["mcnemar_p_value"].item()
+    assert found == close(expected)
