@@ -4,23 +4,24 @@ import argparse
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks import memory
+from benchmarks import memory, surface
 from benchmarks.harness import HEADER, row
 
 files = sorted(Path(__file__).parent.glob("*_jobs.py"))
 modules = [import_module(f"benchmarks.{file.stem}") for file in files]
 groups = {group.__name__: group for module in modules for group in module.GROUPS}
+tables = {"surface": surface.report, "memory": memory.report}
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("groups", nargs="*", help=", ".join([*groups, "memory"]))
+parser.add_argument("groups", nargs="*", help=", ".join([*groups, *tables]))
 parser.add_argument("--match", default="", help="only jobs whose name holds this text")
 
 # A Dask worker imports this file again.
 if __name__ == "__main__":
     arguments = parser.parse_args()
     print(HEADER)
-    for name in arguments.groups or [*groups, "memory"]:
-        if name == "memory":
-            memory.report(arguments.match)
+    for name in arguments.groups or [*groups, *tables]:
+        if name in tables:
+            tables[name](arguments.match)
             continue
         for job in groups[name]():
             if arguments.match in job.name:

@@ -7,10 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import polars as pl
 
 from polars_mleval.inference.autocorrelation import long_run_variance
-from polars_mleval.inputs.keys import codes, dense, ranks
+from polars_mleval.inputs.keys import dense, ranks
 from polars_mleval.inputs.rows import Rows
 from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array, Segments, occurring, tally
@@ -130,16 +129,12 @@ class Units:
 
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
-        self._clusters, self._times = (
-            self._keyed_by("cluster", codes),
-            self._keyed_by("time", ranks),
-        )
-
-    def _keyed_by(self, role: str, coded: Callable[[str, pl.Series], Array]) -> _Keyed | None:
-        if role not in self.rows.inputs:
-            return None
-        name = self.rows.inputs.fields[role].column.name
-        return _Keyed.of(self.rows.groups, coded(name, self.rows.frame[role]))
+        self._clusters = self._times = None
+        if "cluster" in rows.inputs:
+            self._clusters = _Keyed.of(rows.groups, rows.values("cluster"))
+        if "time" in rows.inputs:
+            name = rows.inputs.fields["time"].column.name
+            self._times = _Keyed.of(rows.groups, ranks(name, rows.frame["time"]))
 
     @property
     def are_rows(self) -> bool:

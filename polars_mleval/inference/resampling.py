@@ -1,12 +1,12 @@
 """Bootstrap resamples of one group, as masses of its distinct rows."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, TypeAlias, TypeVar, get_args
 
 import numpy as np
 
-from polars_mleval.inputs.keys import dense, identities
+from polars_mleval.inputs.keys import dense
 from polars_mleval.inputs.options import check_choice, check_confidence, check_integer, check_seed
 from polars_mleval.inputs.rows import Rows, merged_alike
 from polars_mleval.kernels.segments import Array
@@ -50,9 +50,6 @@ class Plan:
 def distinct_rows(models: Sequence[Rows]) -> list[Rows]:
     """Like rows merged and sorted, so that no draw depends on their order or on `count=`."""
     first = models[0]
-    if "cluster" in first.inputs:
-        codes = identities(first.inputs.fields["cluster"].column.name, first.frame["cluster"])
-        models = [replace(first, frame=first.frame.with_columns(cluster=codes)), *models[1:]]
     left_out = ("count", "thresholded")
     roles = [role for role in first.inputs.fields if role in first.frame and role not in left_out]
     return merged_alike(models, roles)

@@ -18,38 +18,50 @@ def ranks(name: str, values: pl.Series) -> Array:
     """Each value's place among the sorted distinct values; -1 for a null."""
     if values.dtype.is_float() and values.is_nan().any():
         raise refuse_nan(name)
-    if _are_small_integers(values):
-        return dense(values.cast(pl.Int64).to_numpy())[0]
-    # On many rows this is two to six times quicker than `rank("dense")`.
-    distinct = values.unique().drop_nulls()
-    places = distinct.sort().to_frame("value").with_row_index("rank")
-    found = values.to_frame("value").join(places, "value", "left", maintain_order="left")
-    return found["rank"].cast(pl.Int64).fill_null(-1).to_numpy()
-
-
-def _are_small_integers(values: pl.Series) -> bool:
-    if not values.dtype.is_integer() or values.has_nulls() or values.is_empty():
-        return False
-    return cast(int, values.min()) >= 0 and cast(int, values.max()) < 4 * len(values)
+    whole = values.to_physical() if values.dtype.is_temporal() else values
+    if (lowest := _lowest_of_few(whole)) is not None:
+        return dense(whole.cast(pl.Int64).to_numpy() - lowest)[0]
+    distinct, places = _distinct(values)
+    return _in_order(distinct)[places]
 
 
 def identities(name: str, values: pl.Series) -> Array:
     """`ranks` of IDs, which are the same whichever type holds their text."""
-    if is_text(values.dtype):
-        values = values.cast(pl.String)
-        check_spaces(name, values)
-    return ranks(name, values)
+    if not is_text(values.dtype):
+        return ranks(name, values)
+    distinct, places = _distinct(values)
+    check_spaces(name, distinct)
+    return _in_order(distinct.cast(pl.String))[places]
 
 
-def codes(name: str, values: pl.Series) -> Array:
-    """Small numbers that tell IDs apart, in no set order. Text needs no sort for that."""
-    if _are_small_integers(values):
-        return values.to_numpy().astype(np.int64, copy=False)
-    if not is_text(values.dtype) or values.has_nulls():
-        return identities(name, values)
-    coded = values.cast(pl.String).cast(pl.Categorical(pl.Categories.random()))
-    check_spaces(name, cast(pl.Categorical, coded.dtype).categories.to_series())
-    return coded.to_physical().to_numpy().astype(np.int64)
+def numbered(name: str, ids: pl.Series) -> pl.Series:
+    """Small Int64 in the order of the IDs, which no later step has to hash or to sort as text."""
+    if _lowest_of_few(ids) in (0, 1):
+        return ids.cast(pl.Int64)
+    places = pl.Series(ids.name, identities(name, ids))
+    return places.set(ids.is_null(), None) if ids.has_nulls() else places
+
+
+def _lowest_of_few(values: pl.Series) -> int | None:
+    """The lowest of some integers that lie close enough together to index a table."""
+    if not values.dtype.is_integer() or values.has_nulls() or values.is_empty():
+        return None
+    low, high = cast(int, values.min()), cast(int, values.max())
+    return low if high - low < 4 * len(values) and max(-low, high) < 2**63 else None
+
+
+def _distinct(values: pl.Series) -> tuple[pl.Series, Array]:
+    """The distinct values, and each row's place among them, by one pass of hashing."""
+    rows = values.to_frame("value").with_row_index("row")
+    first = rows.select(pl.first("row").over("value")).to_series().to_numpy()
+    firsts, places = occurring(first.astype(np.intp))
+    return values.gather(firsts), places
+
+
+def _in_order(distinct: pl.Series) -> Array:
+    places = np.empty(len(distinct), np.int64)
+    places[distinct.arg_sort().to_numpy()] = np.arange(len(distinct)) - distinct.null_count()
+    return places
 
 
 def check_spaces(name: str, ids: pl.Series) -> None:

@@ -12,6 +12,7 @@ import polars as pl
 
 from polars_mleval.inputs.errors import MlevalError, listing, shown
 from polars_mleval.inputs.fields import SHARED_ROLES, Inputs
+from polars_mleval.inputs.keys import numbered
 from polars_mleval.inputs.labels import Classes, distinct_labels
 from polars_mleval.inputs.options import Label
 from polars_mleval.kernels.caching import cached_property
@@ -33,7 +34,10 @@ def bundled(inputs: Inputs) -> pl.Expr:
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Complete rows of positive mass, with a column per role, and "mass" unless all is 1."""
+    """Complete rows of positive mass, with a column per role, and "mass" unless all is 1.
+
+    Clusters are small numbers here, whatever their IDs were.
+    """
 
     frame: pl.DataFrame
     groups: Segments
@@ -77,6 +81,9 @@ class Rows:
         cls, frame: pl.DataFrame, groups: Segments, inputs: Inputs, *, all_weigh: bool = False
     ) -> "Rows":
         """From verified rows, or from cells of like rows with their "count" and "mass"."""
+        if "cluster" in frame:
+            name = inputs.fields["cluster"].column.name
+            frame = frame.with_columns(numbered(name, frame["cluster"]))
         counts = frame["count"].fill_null(1).to_numpy() if "count" in frame else None
         total = groups.sizes if counts is None else groups.sum(counts)
         n, kept = total, None

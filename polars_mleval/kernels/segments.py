@@ -10,7 +10,6 @@ from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from polars_mleval.kernels.caching import cached_property
@@ -20,6 +19,7 @@ Array: TypeAlias = NDArray[Any]
 
 # BLAS takes a product of this length on the calling thread. Its own threads would fight ours.
 _SHORT_PRODUCT = 8192
+_SHORT_SEGMENT = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,8 +113,17 @@ class Segments:
         if len(self) == 1:
             return np.cumsum(values, axis=-1)
         # One running sum less each segment's start would let a heavy group swamp a light one.
-        frame = pl.DataFrame({"id": self.ids, "value": values})
-        return frame.select(pl.col("value").cum_sum().over("id")).to_series().to_numpy()
+        # So long segments go one at a time, and short ones all together, a place at a time.
+        running = values.astype(np.result_type(values, np.int64))
+        is_long, stops = self.sizes > min(len(self) // 3, _SHORT_SEGMENT), self.offsets[1:]
+        for start, stop in zip(self.starts[is_long].tolist(), stops[is_long].tolist(), strict=True):
+            np.add.accumulate(running[start:stop], out=running[start:stop])
+        places, stops = self.starts[~is_long] + 1, stops[~is_long]
+        while len(going := np.flatnonzero(places < stops)):
+            places, stops = places[going], stops[going]
+            running[places] += running[places - 1]
+            places += 1
+        return running
 
     def from_here_on(self, values: Array) -> Array:
         """For each element, the sum of it and the later ones in its segment."""

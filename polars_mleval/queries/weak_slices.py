@@ -17,7 +17,6 @@ from polars_mleval.inference.resampling import Plan
 from polars_mleval.inputs.columns import Column, IntoColumn, IntoColumns
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import Field, IntoScores
-from polars_mleval.inputs.keys import identities
 from polars_mleval.inputs.options import Average, Label, Options, check_integer
 from polars_mleval.inputs.rows import Rows
 from polars_mleval.inputs.selections import listed
@@ -187,11 +186,6 @@ class _Finder:
         for role, column in self.searched.items():
             check_not_id(column.name, rows.frame[role], _counts(rows), self.min_rows)
             check_not_numbers(column.name, rows.frame[role])
-        if "cluster" in rows.inputs:
-            # Number the clusters once, and not again for each slice that is tested.
-            name = rows.inputs.fields["cluster"].column.name
-            numbered = rows.frame.with_columns(cluster=identities(name, rows.frame["cluster"]))
-            rows = replace(rows, frame=numbered)
         signs = [self.metric.sign] if self.metric.sign else [-1, 1]
         alpha = (1 - self.plan.confidence) / max(len(rows.groups), 1) / len(signs)
         found: list[dict[str, Any]] = []

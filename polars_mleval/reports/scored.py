@@ -9,6 +9,7 @@ import polars as pl
 from polars_mleval.engine.metric import Metric
 from polars_mleval.inputs.columns import Column
 from polars_mleval.inputs.errors import MlevalError, shown
+from polars_mleval.inputs.keys import numbered
 from polars_mleval.inputs.options import Average, Label
 from polars_mleval.inputs.partitions import Partitions
 from polars_mleval.inputs.source import Source
@@ -52,6 +53,9 @@ class Scored:
             rows = replace(source.frame, frames=frames)
         else:
             rows = source.lazy().select(exprs).collect(engine="in-memory")
+            if "cluster" in columns:
+                # Once, and not in each of a report's queries.
+                rows = rows.with_columns(numbered(columns["cluster"].name, rows["cluster"]))
         names = {role: column.description for role, column in columns.items()}
         scored = cls(rows, {**names, **source.keys}, confidence, seed)
         scored.check_groups("key", "by")

@@ -151,10 +151,10 @@ def _greedy(sizes: Array, weights: Array, shares: Array) -> Array:
     """Each unit in turn to the part that is least full of what the unit holds."""
     loads = np.zeros((len(shares), sizes.shape[1]), np.int64)
     parts = np.empty(len(sizes), np.int64)
-    for unit, size in enumerate(sizes):
+    for unit, (size, weighted) in enumerate(zip(sizes, sizes * weights, strict=True)):
         # An empty part is the least full, so none stays empty.
-        parts[unit] = np.argmin((loads @ (weights * size)) / shares)
-        loads[parts[unit]] += size
+        parts[unit] = part = (loads.dot(weighted) / shares).argmin()
+        loads[part] += size
     return parts
 
 
