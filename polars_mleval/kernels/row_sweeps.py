@@ -8,8 +8,8 @@ from typing import TypeVar
 import numpy as np
 
 from polars_mleval.kernels.segments import Array, Segments
-from polars_mleval.kernels.sorting import gathered
-from polars_mleval.kernels.sweep import Sweep, sorted_runs
+from polars_mleval.kernels.sorting import gathered, sorted_runs
+from polars_mleval.kernels.sweep import Sweep
 from polars_mleval.kernels.threads import threaded
 
 T = TypeVar("T")

@@ -81,51 +81,52 @@ def sort_each(keys: Array, groups: Segments) -> None:
     list(threaded(sort, [pieces[first::threads] for first in range(threads)]))
 
 
-def ordering(values: Array, groups: Segments, *, descending: bool = False) -> tuple[Array, Array]:
-    """The positions that sort each group of Float64 values, and the values in that order.
+def sorted_runs(scores: Array, groups: Segments) -> tuple[Array, Array]:
+    """The order from each group's highest Float64 score down, and which rows end a run of ties.
 
-    A key is a value's leading bits, with its position in the others. The few values that those
+    A key is a score's leading bits, with its position in the others. The few scores that those
     bits do not tell apart are put right afterwards.
     """
-    keys, low = np.empty(len(values), np.int64), (1 << len(values).bit_length()) - 1
-    pieces = blocks(len(values), _BLOCK)
+    size, low = len(scores), (1 << len(scores).bit_length()) - 1
+    keys, ends = np.empty(size, np.int64), np.ones(size, bool)
 
     def fill(block: slice) -> None:
-        bits = (0.0 - values[block] if descending else values[block] + 0.0).view(np.int64)
+        bits = (0.0 - scores[block]).view(np.int64)
         bits ^= (bits >> 63) & _MAGNITUDE
         np.bitwise_or(bits & ~low, np.arange(block.start, block.stop), out=keys[block])
 
-    list(threaded(fill, pieces))
+    def compare(block: slice) -> None:
+        change = (keys[:-1][block] ^ keys[1:][block]).view(np.uint64)
+        np.greater(change, low, out=ends[block])
+
+    for_blocks(fill, size)
     sort_each(keys, groups)
-    order = np.empty_like(keys)
-    for_blocks(lambda block: np.bitwise_and(keys[block], low, out=order[block]), len(keys))
-    ordered = gathered(values, order)
-    falls = np.zeros(len(values), bool)
-    (np.greater if descending else np.less)(ordered[1:], ordered[:-1], out=falls[:-1])
-    falls[groups.lasts] = False
-    if falls.any():
-        places, run = _runs_around(np.flatnonzero(falls), keys, low, groups)
-        mended = places[np.lexsort((-ordered[places] if descending else ordered[places], run))]
-        order[places], ordered[places] = order[mended], ordered[mended]
-    return order, ordered
+    for_blocks(compare, size - 1)
+    ends[groups.lasts] = True
+    order = np.bitwise_and(keys, low, out=keys)
+    if not ends.all():
+        _settle(scores, order, ends)
+    return order, ends
 
 
-def _runs_around(found: Array, keys: Array, low: int, groups: Segments) -> tuple[Array, Array]:
-    """The places of the sorted keys whose leading bits equal those at `found`, and their run."""
-    if len(groups) == 1:
-        leading = np.unique(keys[found] & ~low)
-        starts, stops = (
-            np.searchsorted(keys, leading),
-            np.searchsorted(keys, leading | low, "right"),
-        )
-    else:
-        ends = np.append(keys[1:] ^ keys[:-1], -1) & ~low != 0
-        ends[groups.lasts] = True
-        edges = np.append(0, np.flatnonzero(ends) + 1)
-        run = np.unique(np.searchsorted(edges, found, "right"))
-        starts, stops = edges[run - 1], edges[run]
-    runs = Segments.of_sizes(stops - starts)
-    return np.arange(len(runs.ids)) + (starts - runs.starts)[runs.ids], runs.ids
+def _settle(scores: Array, order: Array, ends: Array) -> None:
+    """Sort and divide, in place, the runs of rows whose leading bits are equal."""
+    in_run = ~ends
+    in_run[1:] |= ~ends[:-1]
+    places = np.flatnonzero(in_run) if 2 * np.count_nonzero(in_run) < len(ends) else slice(None)
+    rows, closes = order[places], ends[places]
+    values = gathered(scores, rows)
+    if len(rises := np.flatnonzero((values[1:] > values[:-1]) & ~closes[:-1])):
+        edges = np.append(0, np.flatnonzero(closes) + 1)
+        after = np.searchsorted(edges, rises, "right")
+        after = after[np.diff(after, prepend=0) > 0]
+        runs = Segments.of_sizes(edges[after] - edges[after - 1])
+        spots = np.arange(len(runs.ids)) + (edges[after - 1] - runs.starts)[runs.ids]
+        mended = spots[np.lexsort((-values[spots], runs.ids))]
+        rows[spots], values[spots] = rows[mended], values[mended]
+        order[places] = rows
+    closes[:-1] |= values[1:] != values[:-1]
+    ends[places] = closes
 
 
 def gathered(values: Array, positions: Array) -> Array:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from polars_mleval.kernels.segments import Array, Segments
-from polars_mleval.kernels.sorting import Packing, ordering, sort_each, unpack
+from polars_mleval.kernels.sorting import Packing, sort_each, sorted_runs, unpack
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,15 +118,6 @@ def prepare_sweep(scores: Array, labels: Array, groups: Segments) -> Callable[[A
         return Sweep(steps, tp, fp, steps.increments(tp), neg, positives, negatives)
 
     return weigh
-
-
-def sorted_runs(scores: Array, groups: Segments) -> tuple[Array, Array]:
-    """The order from each group's highest score down, and which rows end a run of ties."""
-    order, ordered = ordering(scores, groups, descending=True)
-    ends = np.ones(len(scores), bool)
-    np.not_equal(ordered[1:], ordered[:-1], out=ends[:-1])
-    ends[groups.lasts] = True
-    return order, ends
 
 
 class _Side:

@@ -19,7 +19,7 @@ from polars_mleval.inputs.roles import (
 )
 from polars_mleval.inputs.rows import Rows
 from polars_mleval.kernels.segments import Array, Segments, defined, tally
-from polars_mleval.kernels.sweep import sorted_runs
+from polars_mleval.kernels.sorting import sorted_runs
 
 _OF_A_CORRELATION: dict[str, Any] = {
     "roles": VALUES,

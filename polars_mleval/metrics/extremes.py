@@ -20,7 +20,7 @@ from polars_mleval.inputs.roles import VALUES
 from polars_mleval.inputs.rows import Rows
 from polars_mleval.inputs.stretches import per_row
 from polars_mleval.kernels.segments import Array, Segments
-from polars_mleval.kernels.sorting import ordering
+from polars_mleval.kernels.sorting import gathered, sorted_runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,8 @@ def _sizes(rows: Rows) -> Array:
 
 
 def prepare_ordered(values: Array, groups: Segments) -> Callable[[Array], Ordered]:
-    order, ordered = ordering(values, groups)
+    order, _ = sorted_runs(-values, groups)
+    ordered = gathered(values, order)
     return lambda mass: Ordered(groups, ordered, groups.cumsum(mass.take(order, axis=-1)))
 
 

@@ -33,7 +33,7 @@ from polars_mleval.kernels.elementwise import (
     Numbers,
 )
 from polars_mleval.kernels.segments import Array, Segments, grouping
-from polars_mleval.kernels.sweep import sorted_runs
+from polars_mleval.kernels.sorting import sorted_runs
 from polars_mleval.metrics.bounded import BoundedMean
 
 _RELEVANCE = numbers.at_least(

@@ -11,7 +11,7 @@ from polars_mleval.engine.metric import Parameter
 from polars_mleval.inputs.columns import IntoColumn
 from polars_mleval.inputs.options import check_integer
 from polars_mleval.kernels.segments import Array, Segments
-from polars_mleval.kernels.sorting import ordering
+from polars_mleval.kernels.sorting import sorted_runs
 from polars_mleval.metrics.result_lists import Hits, RetrievalMetric
 
 _DEEPEST = 10**9
@@ -33,7 +33,7 @@ def _discount(places: Array) -> Array:
 
 def _ndcg(hits: Hits) -> Array:
     relevant = hits.relevant
-    best_first = -ordering(-hits.relevant_gains, relevant)[1]
+    best_first = hits.relevant_gains[sorted_runs(hits.relevant_gains, relevant)[0]]
     places = np.arange(1, len(best_first) + 1) - relevant.spread(relevant.starts)
     ideal = relevant.dot(best_first * (places <= hits.depth), _discount(places))
     return hits.queries.dot(hits.gains, hits.expected(_discount)) / ideal

@@ -22,7 +22,7 @@ from polars_mleval.inputs.rows import Rows
 from polars_mleval.inputs.stretches import per_row
 from polars_mleval.kernels.isotonic import isotonic_runs
 from polars_mleval.kernels.segments import Array, Segments
-from polars_mleval.kernels.sweep import sorted_runs
+from polars_mleval.kernels.sorting import sorted_runs
 from polars_mleval.metrics.calibration import forecast
 
 

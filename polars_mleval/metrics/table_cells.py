@@ -133,8 +133,8 @@ class TwoClassCells(Cells):
         return of_cells(0, 3), of_cells(2, 1), of_cells(1, 2)
 
     def by_truth(self, values: Array) -> Array:
-        sides = [self.groups.dot(values, self.truth == side) for side in (0, 1)]
-        return np.stack(sides, axis=1).ravel()
+        table = tally(self._cell, values, 4 * len(self.groups))
+        return np.add(table[0::2], table[1::2])
 
     def by_row(self, if_right: Array, of_truth: Array, of_predicted: Array) -> Array:
         table = of_truth.reshape(-1, 2, 1) + of_predicted.reshape(-1, 1, 2)

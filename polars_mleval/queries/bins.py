@@ -9,7 +9,8 @@ from polars_mleval.inference.influence import Units
 from polars_mleval.inputs.rows import Rows
 from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array, Segments
-from polars_mleval.kernels.sweep import Curve, curve, sorted_runs
+from polars_mleval.kernels.sorting import sorted_runs
+from polars_mleval.kernels.sweep import Curve, curve
 from polars_mleval.metrics.ranking import binary_problem
 from polars_mleval.queries.means import Means, is_binomial
 

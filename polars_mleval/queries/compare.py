@@ -175,7 +175,9 @@ def _check_same_classes(names: Sequence[str], models: Sequence[Inputs]) -> None:
 
 def _no_abstentions(names: Sequence[str], models: Sequence[Inputs]) -> dict[str, Field]:
     """Checks that no model lacks a prediction on a row that would otherwise count."""
-    counts = pl.any_horizontal(model.counts for model in models)
+    counts, mass = pl.any_horizontal(model.complete for model in models), models[0].mass
+    if mass is not None:
+        counts &= mass > 0
     return {
         f"abstains {index}": forbidden(
             model.fields["truth"].column,

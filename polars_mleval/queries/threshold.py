@@ -17,8 +17,7 @@ from polars_mleval.inputs.options import Label, Options, check_choice, check_num
 from polars_mleval.inputs.rows import Rows
 from polars_mleval.inputs.source import FrameT, Result, Schema, Source
 from polars_mleval.kernels.segments import Array, Segments
-from polars_mleval.kernels.sorting import gathered
-from polars_mleval.kernels.sweep import sorted_runs
+from polars_mleval.kernels.sorting import gathered, sorted_runs
 from polars_mleval.metrics.confusion_tables import Counts
 from polars_mleval.metrics.labels import f_score, share
 from polars_mleval.metrics.ranking import binary_problem
