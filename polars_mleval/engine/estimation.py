@@ -225,7 +225,7 @@ class _Job:
 
     def of_cells(self, source: Source, cells: pl.DataFrame, groups: Segments) -> list[Measurement]:
         self.inputs.verify(cells, witnesses=True)
-        keys = cells.select(list(source.keys))[groups.starts] if source.keys else None
+        keys = source.keys_of(cells, groups) if source.keys else None
         rows = replace(Rows.of(cells, groups, self.inputs.selected()), keys=keys, are_cells=True)
         samples = self._samples(rows)
         if not self.unit_roles:

@@ -103,22 +103,23 @@ class Means(Reduction[Moments]):
 
     @classmethod
     def summarise_each(cls, reductions: Sequence[Self], rows: Rows) -> list[Moments]:
-        """One long group is read once for all of them, and no term is held whole."""
-        if not _is_one_long_group(rows):
+        """Many rows are read once for all of them, and no term is held whole."""
+        if not _goes_by_blocks(rows):
             mass = None if rows.is_plain else rows.mass
             pooled = [own._pooled(own.parts(rows), mass, rows.groups) for own in reductions]
             return [own._cleaned(found) for own, found in zip(reductions, pooled, strict=True)]
 
-        def of_block(block: Stretch) -> list[Moments]:
-            whole = Segments(np.array([0, block.at.stop - block.at.start]))
+        def of_block(block: Stretch) -> tuple[Array, list[Moments]]:
+            reached, groups = rows.groups.within(block.at)
             each = ((own, Moments(None, own.terms_of(block))) for own in reductions)
-            return [own._pooled(terms, block.mass, whole) for own, terms in each]
+            pooled = [own._pooled(terms, block.mass, groups) for own, terms in each]
+            return np.arange(reached.start, reached.stop), pooled
 
-        summaries = []
-        for own, *blocks in zip(reductions, *per_block(rows, of_block), strict=True):
+        ids, moments = zip(*per_block(rows, of_block), strict=True)
+        pieces, summaries = Segments.of_sorted(np.concatenate(ids), len(rows.groups)), []
+        for own, *blocks in zip(reductions, *moments, strict=True):
             parts = Moments.side_by_side(blocks)
-            whole = Segments.of_sizes([len(blocks)])
-            summaries.append(own._cleaned(own._pooled(parts, parts.mass, whole)))
+            summaries.append(own._cleaned(own._pooled(parts, parts.mass, pieces)))
         return summaries
 
     def _cleaned(self, moments: Moments) -> Moments:
@@ -158,8 +159,8 @@ class Means(Reduction[Moments]):
         return self._cleaned(self._of_sums(aggregates, aggregates.get_column("mass").to_numpy()))
 
 
-def _is_one_long_group(rows: Rows) -> bool:
-    return len(rows.groups) == 1 and len(rows.frame) > BLOCK and not rows.are_cells
+def _goes_by_blocks(rows: Rows) -> bool:
+    return len(rows.frame) > BLOCK and not rows.are_cells
 
 
 def _first(mean: Array, **_: Any) -> Array:
@@ -187,26 +188,30 @@ class MeanMetric(Metric[Moments]):
         return np.where(finite, self.of_means(*moments, **self.settings), np.nan)
 
     def influence(self, summary: Moments, rows: Rows) -> Influence:
-        reduction, groups = self.reduction, rows.groups
-        moments = [*summary.means, *summary.covariances]
+        reduction, moments = self.reduction, [*summary.means, *summary.covariances]
+        mass = summary.mass
+        assert mass is not None
         slopes = derivatives(lambda *given: self.of_means(*given, **self.settings), moments)
 
-        def of_parts(parts: Moments) -> Array:
-            centred = reduction.centred(parts, summary.means, groups)
+        def of_parts(parts: Moments, reached: slice, groups: Segments) -> Array:
+            centred = reduction.centred(parts, [own[reached] for own in summary.means], groups)
             products = [centred[left] * centred[right] for left, right in reduction.pairs]
             for product, within in zip(products, parts.covariances, strict=False):
                 product += within
             pulls = []
             for own, moment, slope in zip([*parts.means, *products], moments, slopes, strict=True):
                 if slope.any():
-                    pulls.append(own - groups.spread(moment))
-                    pulls[-1] *= groups.spread(slope / summary.mass)
+                    pulls.append(own - groups.spread(moment[reached]))
+                    pulls[-1] *= groups.spread(slope[reached] / mass[reached])
             return reduce(operator.iadd, pulls) if pulls else np.zeros(len(parts.means[0]))
 
-        if not _is_one_long_group(rows):
-            return Influence(of_parts(reduction.parts(rows)))
-        [values] = per_row(rows, lambda block: [of_parts(Moments(None, reduction.terms_of(block)))])
-        return Influence(values)
+        def of_block(block: Stretch) -> list[Array]:
+            terms = Moments(None, reduction.terms_of(block))
+            return [of_parts(terms, *rows.groups.within(block.at))]
+
+        if _goes_by_blocks(rows):
+            return Influence(per_row(rows, of_block)[0])
+        return Influence(of_parts(reduction.parts(rows), slice(None), rows.groups))
 
     def notes(self, summary: Moments, values: Array, has_rows: Array) -> list[Note]:
         overflows = np.isinf([*summary.means, *summary.covariances]).any(axis=0) & has_rows

@@ -12,6 +12,7 @@ from polars_mleval.kernels.segments import Array, occurring
 
 # The type of the column that `holdout` makes, which is no feature.
 SPLITS = pl.Enum(["train", "validation", "test"])
+_SAMPLED = 5_000
 
 
 def ranks(name: str, values: pl.Series) -> Array:
@@ -62,6 +63,16 @@ def _in_order(distinct: pl.Series) -> Array:
     places = np.empty(len(distinct), np.int64)
     places[distinct.arg_sort().to_numpy()] = np.arange(len(distinct)) - distinct.null_count()
     return places
+
+
+def as_levels(text: pl.Series) -> pl.Series:
+    """Text as an Enum of the values that occur, in their order."""
+    # The first rows usually hold all the levels, which saves hashing the others twice.
+    for seen in (text.head(_SAMPLED), text):
+        levels = text.cast(pl.Enum(seen.unique().drop_nulls().cast(pl.String).sort()), strict=False)
+        if levels.null_count() == text.null_count():
+            break
+    return levels
 
 
 def check_spaces(name: str, ids: pl.Series) -> None:

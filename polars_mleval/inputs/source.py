@@ -246,13 +246,20 @@ class Source:
 
     def from_rows(self, inputs: Inputs, compute: Callable[[Rows], Result], schema: Schema) -> Frame:
         """`finish` for a result that needs each group's rows together."""
-        if not self.keys:
+        if not self.keys or self._is_in_order():
             # Streaming would cut a DataFrame's columns into chunks, which NumPy must join again.
             frame = self.frame if isinstance(self.frame, pl.DataFrame) else self.lazy()
-            rows = frame.select(inputs.exprs())
-            return self.finish(
-                rows, lambda frame, whole: compute(Rows.checked(frame, whole, inputs)), schema
-            )
+
+            def of_runs(rows: pl.DataFrame, groups: Segments) -> Result:
+                found = Rows.checked(
+                    rows.drop(list(self.keys)) if self.keys else rows, groups, inputs
+                )
+                return compute(
+                    replace(found, keys=self.keys_of(rows, groups)) if self.keys else found
+                )
+
+            keys = (key.set_sorted() for key in self.key_exprs())
+            return self.finish(frame.select(*keys, *inputs.exprs()), of_runs, schema)
         reduced = self.reduce(inputs, {"rows": bundled(inputs.selected())})
 
         def of_bundles(summary: pl.DataFrame, _: Segments) -> Result:
@@ -260,6 +267,20 @@ class Source:
             return compute(replace(rows, keys=summary.select(list(self.keys))))
 
         return self.finish(reduced, of_bundles, schema)
+
+    def _is_in_order(self) -> bool:
+        """Whether each group's rows are together already, as those of a series often are."""
+        if not isinstance(self.frame, pl.DataFrame) or len(self.by) != 1:
+            return False
+        [key] = self.by
+        is_plain = key.dtype.is_integer() or key.dtype in (pl.String, pl.Date)
+        if not (is_plain and key.expr.meta.is_column()):
+            return False
+        values = self.frame.get_column(key.name)
+        return not values.has_nulls() and values.is_sorted()
+
+    def keys_of(self, rows: pl.DataFrame, groups: Segments) -> pl.DataFrame:
+        return rows.select(list(self.keys))[groups.starts]
 
     def deliver(self, result: Frame, outputs: Iterable[str], like: FrameT) -> FrameT:
         """The keys under their own names and then the outputs, as lazy or eager as `like`."""
@@ -280,5 +301,7 @@ def by_group(summary: pl.DataFrame, keys: list[str]) -> tuple[pl.DataFrame, Segm
     if not keys:
         return summary, Segments.of_sizes([len(summary)])
     summary = summary.sort(keys)
-    runs = summary.select(pl.struct(keys).rle().struct.field("len"))
+    runs = summary.select(
+        (pl.struct(keys) if len(keys) > 1 else pl.col(keys)).rle().struct.field("len")
+    )
     return summary, Segments.of_sizes(runs.to_series().to_numpy())

@@ -17,8 +17,9 @@ from polars_mleval.kernels.threads import BLOCK, blocks, for_blocks
 
 Array: TypeAlias = NDArray[Any]
 
-# BLAS takes a product of this length on the calling thread. Its own threads would fight ours.
-_SHORT_PRODUCT = 8192
+# BLAS takes a short product on the calling thread, where its own threads would fight ours. NumPy
+# lets other threads run only during a call that has over 500 of them.
+_SHORT_PRODUCT = 256
 _SHORT_SEGMENT = 100
 
 
@@ -66,6 +67,14 @@ class Segments:
         """The segments of the elements at these ascending positions."""
         return Segments(np.searchsorted(positions, self.offsets))
 
+    def within(self, block: slice) -> tuple[slice, "Segments"]:
+        """Which segments a block of one or more elements reaches, and where they lie in it."""
+        if len(self) == 1:
+            return slice(0, 1), Segments(np.array([0, block.stop - block.start]))
+        first, last = np.searchsorted(self.offsets, [block.start, block.stop - 1], "right") - 1
+        offsets = self.offsets[first : last + 2].clip(block.start, block.stop) - block.start
+        return slice(first, last + 1), Segments(offsets)
+
     def spread(self, values: Array) -> Array:
         """Each segment's value for each of its elements, or a shape that broadcasts to that."""
         return values if len(self) == 1 else np.repeat(values, self.sizes, axis=-1)
@@ -87,13 +96,21 @@ class Segments:
     def sums_of(self, terms: Callable[[slice], Sequence[Array]]) -> Array:
         """Each term's `sum`, where `terms` computes them for a range of the elements.
 
-        One long segment goes by blocks that fit the cache, on threads.
+        It goes by blocks that fit the cache, on threads.
         """
         size = int(self.offsets[-1])
-        if len(self) != 1 or size <= BLOCK:
+        if size <= BLOCK:
             return np.array([self.sum(term) for term in terms(slice(0, size))])
-        each = for_blocks(lambda at: [term.sum() for term in terms(at)], size)
-        return np.reshape(np.sum(each, axis=0, dtype=np.float64), (-1, 1))
+
+        def of_block(at: slice) -> tuple[slice, list[Array]]:
+            segments, within = self.within(at)
+            return segments, [within.sum(term) for term in terms(at)]
+
+        found = for_blocks(of_block, size)
+        sums = np.zeros((len(found[0][1]), len(self)))
+        for segments, own in found:
+            sums[:, segments] += own
+        return sums
 
     def max(self, values: Array) -> Array:
         return self._reduce(np.maximum, values, -np.inf)
@@ -166,12 +183,11 @@ def dot(left: Array, right: Array) -> float:
     if len(left) > BLOCK and not left.dtype == right.dtype == np.float64:
         return sum(dot(left[block], right[block]) for block in blocks(len(left), BLOCK))
     left, right = left.astype(np.float64, copy=False), right.astype(np.float64, copy=False)
+    if len(left) < 16 * _SHORT_PRODUCT:
+        return float(left @ right)
     whole = len(left) - len(left) % _SHORT_PRODUCT
-    rest = float(left[whole:] @ right[whole:])
-    if not whole:
-        return rest
     lines = (side[:whole].reshape(-1, _SHORT_PRODUCT) for side in (left, right))
-    return float(np.vecdot(*lines).sum()) + rest
+    return float(np.vecdot(*lines).sum() + left[whole:] @ right[whole:])
 
 
 def defined(values: Array) -> Array:

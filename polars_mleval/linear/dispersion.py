@@ -66,8 +66,8 @@ def _pearson_sums(fitted: Fitted) -> Array:
 
     def summarise(batch: Batch) -> Array:
         family, count = estimates.family.at(batch.group), batch.get("count", 1)
-        weight, residual = estimates.working(batch)
         eta = estimates.linear_predictor(batch)
+        weight, residual = estimates.working(batch, eta)
         difference, variance = family.residual_and_variance(batch.y, eta)
         skew = difference * family.variance_slope(batch.y - difference) / variance
         information = family.information(batch.get("trials", 1))

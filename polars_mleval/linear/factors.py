@@ -11,13 +11,14 @@ from polars_mleval.formula.batches import Batch
 from polars_mleval.formula.design import Design
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.numbers import FINITE
-from polars_mleval.kernels.segments import Array
+from polars_mleval.kernels.segments import Array, dot
 from polars_mleval.kernels.threads import blocks, threaded
 
 # A group with this many values is reduced alone, in blocks; smaller ones many at a time.
 _TALL = 8192
-_VALUES_A_BLOCK = 1 << 18
+_VALUES_A_BLOCK = 1 << 19
 _ROWS_FOR_A_SHIFT = 256
+_NARROW, _SHORT_LINE = 32, 512
 # Cross-products lose as many digits as their condition number has: here at most five of sixteen.
 _WORST_CONDITION = 1e5
 
@@ -195,7 +196,7 @@ class _Reducer:
             return np.asarray(self._centred(own, rows, np.ones((1, size), bool))[0])
 
         def cross_products(some: slice) -> list[Array]:
-            return [values @ values.T for values in starmap(weighted, pieces[some])]
+            return [_cross_products(values) for values in starmap(weighted, pieces[some])]
 
         products = np.zeros((len(places), self.width, self.width))
         tasks = blocks(len(pieces), max(height // int(sizes.mean()), 1))
@@ -209,6 +210,25 @@ class _Reducer:
         for (index, _), found in zip(unsafe, factors, strict=True):
             r[index] = triangular(np.vstack([r[index], found]))
         self.factors.r[self.batch.ids[places]] = r
+
+
+def _cross_products(values: Array) -> Array:
+    """`values @ values.T`, several times as fast for a few long lines.
+
+    BLAS has its quickest code for small products of unlike matrices, and NumPy lets other threads
+    run only during a product that has many results.
+    """
+    width, whole = len(values), values.shape[1] - values.shape[1] % _SHORT_LINE
+    if width > _NARROW or not whole:
+        return np.asarray(np.dot(values, values.T))
+    pieces, rest = (
+        values[:, :whole].reshape(width, -1, _SHORT_LINE).swapaxes(0, 1),
+        values[:, whole:],
+    )
+    products = np.empty((width, width))
+    products[1:] = (pieces[:, 1:] @ pieces.mT).sum(axis=0) + rest[1:] @ rest.T
+    products[0] = dot(values[0], values[0]), *products[1:, 0]
+    return products
 
 
 def alike_heights(places: Array, sizes: Array, width: int) -> list[Array]:

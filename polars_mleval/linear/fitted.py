@@ -33,10 +33,11 @@ class Estimates:
         eta = self.design.combine(batch.values, own, batch.group, len(batch))
         return eta + batch.get("offset", 0)
 
-    def working(self, batch: Batch) -> tuple[Array, Array]:
+    def working(self, batch: Batch, eta: Array | None = None) -> tuple[Array, Array]:
         """Each row's weight in the least-squares fit, per unit of count, and its residual there."""
         family = self.family.at(batch.group)
-        weight, residual, _ = family.working(batch.y, self.linear_predictor(batch))
+        eta = self.linear_predictor(batch) if eta is None else eta
+        weight, residual, _ = family.working(batch.y, eta)
         if self.previous is not None:
             weight = family.working(batch.y, self.linear_predictor(batch, self.previous)).weight
         return weight * batch.prior, residual

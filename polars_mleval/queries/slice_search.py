@@ -102,6 +102,8 @@ class Losses:
         """
         from scipy.special import log_ndtr
 
+        if not inside.size:
+            return np.zeros(0), np.zeros(0)
         own, rest = _Moments.of(inside), _Moments.of(outside)
         if self.is_binary:
             z = fit = table_z(own.mean, own.rows, rest.mean, rest.rows)

@@ -1,6 +1,6 @@
 """The columns that constrain a split, as integers in the order of their values; -1 for a null."""
 
-from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -19,11 +19,14 @@ _MOST_NUMERIC_CLASSES = 20
 def strata(name: str, values: pl.Series) -> Array:
     """Each row's class, or the decile of its measurement."""
     if is_text(values.dtype):
-        distinct_text = _by_blocks(values, pl.Series.unique)
-        seen = labels.distinct_labels(name, distinct_text)
+        pieces = blocks(max(len(values), 1), 8 * BLOCK)
+        # Polars runs a method of a Series on one thread.
+        each = list(threaded_with_polars(lambda block: keys.as_levels(values[block]), pieces))
+        found = pl.concat(cast(pl.Enum, own.dtype).categories for own in each)
+        seen = labels.distinct_labels(name, found)
         labels.check_spelling(shown(name), seen, labels.declared_labels([values.dtype]))
         in_order = pl.Enum(sorted(map(str, seen)))
-        values = _by_blocks(values, lambda block: block.cast(in_order))
+        values = pl.concat(own.cast(in_order) for own in each)
     codes = ranks(name, values)
     distinct = int(codes.max(initial=-1)) + 1
     is_measured = values.dtype.is_numeric() or values.dtype.is_temporal()
@@ -34,12 +37,6 @@ def strata(name: str, values: pl.Series) -> Array:
         return np.append(keys.dense(deciles)[0], -1).astype(np.int8)[codes]
     labels.check_class_count(name, distinct, labels.MAX_DENSE_CLASSES)
     return codes
-
-
-def _by_blocks(values: pl.Series, function: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """Polars runs a method of a Series on one thread."""
-    pieces = blocks(max(len(values), 1), 8 * BLOCK)
-    return pl.concat(threaded_with_polars(lambda block: function(values[block]), pieces))
 
 
 def groups(name: str, values: pl.Series) -> Array:

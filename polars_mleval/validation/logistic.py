@@ -158,7 +158,8 @@ class _FoldFits:
             if weight is not None:
                 residual, variance = residual * weight, variance * weight
             whitened = self.whitening.T @ matrix.T
-            return block[0], whitened @ residual, (whitened * variance) @ whitened.T
+            # With few results, `@` would keep the other threads waiting.
+            return block[0], whitened.dot(residual), (whitened * variance).dot(whitened.T)
 
         shape = len(self.batch.groups), self.whitening.shape[1]
         gradients, curvatures = np.zeros(shape), np.zeros((*shape, shape[1]))
@@ -174,7 +175,7 @@ class _FoldFits:
             matrix, y, weight = self._rows(block[1])
             residuals = y - _BINOMIAL.mean(coefficients @ matrix.T)
             residuals[block[0]] = 0
-            return np.asarray((residuals if weight is None else residuals * weight) @ matrix)
+            return np.asarray(np.dot(residuals if weight is None else residuals * weight, matrix))
 
         total = sum(self._each_block(of_block), np.zeros(coefficients.shape))
         return np.asarray(total @ self.whitening)

@@ -89,8 +89,12 @@ def test_streamed_rows_equal_rows_in_memory(case, monkeypatch):
 @either_weight
 def test_rows_in_many_blocks_equal_rows_in_one(case, weight, monkeypatch):
     def results():
-        whole = SAMPLE.select(case.expression(weight=weight))
-        return whole, case.evaluated(SAMPLE, weight=weight), case.compared(SAMPLE, weight=weight)
+        return [
+            SAMPLE.select(case.expression(weight=weight)),
+            case.evaluated(SAMPLE, weight=weight),
+            case.compared(SAMPLE, weight=weight),
+            case.evaluated(AWKWARD, by="g", weight=weight),
+        ]
 
     expected = results()
     for module in (threads, segments, means):
@@ -99,6 +103,12 @@ def test_rows_in_many_blocks_equal_rows_in_one(case, weight, monkeypatch):
     monkeypatch.setattr(row_sweeps, "_PIECE", 17)
     for pair in zip(results(), expected, strict=True):
         same(*pair)
+
+
+@every_case()
+def test_groups_that_are_in_order_already(case):
+    frame = AWKWARD.drop_nulls("g")
+    same(case.evaluated(frame.sort("g"), by="g"), case.evaluated(frame.lazy(), by="g"))
 
 
 @every_case()
