@@ -57,12 +57,15 @@ def weak_slices(n=100_000):
         best = finder.fit(codes, wrong.astype(float)).top_slices_statistics_[0]
         return best["slice_size"], 1 - best["slice_average_error"]
 
-    yield Job(
-        "`weak_slices`, 100k rows, 10 columns of 5 levels, depth 2",
-        lambda: frame.mleval.weak_slices("y", columns, predicted="flag")["n", "estimate"].row(0),
-        {"sliceline": sliceline},
-        30,
-    )
+    # The peer takes only codes, which an Enum has too. Text must first be coded.
+    coded = frame.cast(dict.fromkeys(columns, pl.Enum(LEVELS)))
+    for kind, rows in {"Enum": coded, "text": frame}.items():
+        yield Job(
+            f"`weak_slices`, 100k rows, 10 {kind} columns of 5 levels, depth 2",
+            lambda: rows.mleval.weak_slices("y", columns, predicted="flag")["n", "estimate"].row(0),
+            {"sliceline": sliceline},
+            30,
+        )
 
 
 def drift(n=100_000):

@@ -155,6 +155,13 @@ def lazy():
             {"polars-ds": lambda: peer_counts(source, *columns)},
             2 if name == "Int64" else None,
         )
+    eager_words = words.collect()
+    yield Job(
+        "`confusion`, 10M String rows, against the lazy peer",
+        lambda: eager_words.mleval.confusion("y", "label", positive="pos").select(COUNTS).row(0),
+        {"polars-ds": lambda: peer_counts(words, *is_positive)},
+        2,
+    )
     for columns, peers in [
         (("y", "p"), {"roc_auc": pds.query_roc_auc}),
         (("y", "p"), {"log_loss": pds.query_log_loss}),

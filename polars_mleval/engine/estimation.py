@@ -15,7 +15,7 @@ from polars_mleval.engine.metric import Metric
 from polars_mleval.engine.reduction import Reduction
 from polars_mleval.inference.influence import Units, power_sums
 from polars_mleval.inference.resampling import Plan
-from polars_mleval.inputs.bits import Bits, as_bits, bit_counts
+from polars_mleval.inputs.bits import Bits, as_bits, bit_counts, two_words
 from polars_mleval.inputs.cells import cell_sums, mixed_cell_sums
 from polars_mleval.inputs.columns import batches
 from polars_mleval.inputs.errors import MlevalError
@@ -70,16 +70,22 @@ def estimate(
     def of_cells(cells: pl.DataFrame, groups: Segments) -> Result:
         return present(job.of_cells(source, cells, groups))
 
-    def of_bits(sums: pl.DataFrame, _: Segments) -> Result:
-        cells = job.cells_of_bits(source, sums)
+    def of_bits(bits: Bits, sums: pl.DataFrame, _: Segments) -> Result:
+        # Where some rows have other labels than the likely two, all are counted again.
+        if "others" in sums and sums["others"].any():
+            cells = job.cells(source).collect()
+        else:
+            job.inputs.verify(sums, witnesses=True)
+            cells = bits.cells_with(sums)
         return of_cells(cells, Segments.of_sizes([len(cells)]))
 
     def streamed() -> Frame:
-        if source.keys or job.bits is None or "weight" in job.inputs:
-            return source.finish(job.cells(source), of_cells, schema)
-        bits, steps = job.bits.stored()
-        counts = bit_counts(job.inputs.selected(), bits)
-        return source.finish(source.reduce(job.inputs, counts, steps=steps), of_bits, schema)
+        bits = job.bits(source)
+        if bits is None or "weight" in job.inputs:
+            return source.finish(job.cells(source, bits), of_cells, schema)
+        stored, steps = bits.stored()
+        counts = source.reduce(job.inputs, bit_counts(job.inputs.selected(), stored), steps=steps)
+        return source.finish(counts, partial(of_bits, bits), schema)
 
     if not job.merges:
         job.refuse_partitions(source)
@@ -151,23 +157,18 @@ class _Job:
     def takes_one_pass(self) -> bool:
         return self.has_few_cells or not (self.contrasts or self.unit_roles)
 
-    @cached_property
-    def bits(self) -> Bits | None:
-        return as_bits(self.inputs.selected()) if self.has_few_cells else None
+    def bits(self, source: Source) -> Bits | None:
+        if source.keys or not self.has_few_cells:
+            return None
+        frame = source.frame
+        words = two_words(frame, self.inputs) if isinstance(frame, pl.DataFrame) else None
+        return as_bits(self.inputs.selected(), words)
 
     def most_rows_in_memory(self, *, is_grouped: bool) -> int:
         """The height up to which a DataFrame is quicker as arrays than streamed."""
         if not self.takes_one_pass:
             return MOST_ROWS_KEPT if is_grouped else _MOST_ROWS_AS_ARRAYS
         return _WORTH_COUNTING if is_grouped or self.has_few_cells else _WORTH_SUMMING
-
-    def cells_of_bits(self, source: Source, sums: pl.DataFrame) -> pl.DataFrame:
-        """Whole numbers are most often 0 and 1. Where they are not, they are counted again."""
-        assert self.bits is not None
-        if "others" in sums and sums["others"].any():
-            return self.cells(source).collect()
-        self.inputs.verify(sums, witnesses=True)
-        return self.bits.cells_with(sums)
 
     def refuse_partitions(self, source: Source) -> None:
         if isinstance(source.frame, Partitions):
@@ -192,7 +193,7 @@ class _Job:
             parts.append((own.after_steps(prefix), steps))
         return parts
 
-    def cells(self, source: Source) -> pl.LazyFrame:
+    def cells(self, source: Source, bits: Bits | None = None) -> pl.LazyFrame:
         joint = self.inputs.selected()
         labels = [*joint.label_columns, *self.flag_roles]
         keys = {role: joint[role] for role in [*labels, *self.unit_roles]}
@@ -218,7 +219,7 @@ class _Job:
             distinct,
             keys,
             steps=steps,
-            bits=self.bits if "weight" in joint else None,
+            bits=bits,
             by_batches=not streams,
         )
         return cells.with_columns(**{name: own for name, own in first.items() if name != own})

@@ -16,6 +16,9 @@ from polars_mleval.kernels.segments import Array
 
 # Each further column doubles the cells.
 _MOST_COLUMNS = 3
+_SAMPLED = 1_000
+# Polars holds text of up to so many bytes in place.
+_SHORT = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +62,21 @@ class Bits:
         )
 
 
-def as_bits(inputs: Inputs) -> Bits | None:
-    """None unless each label column is Boolean, an Enum of two, or numbers that may be 0 and 1."""
+def two_words(frame: pl.DataFrame, inputs: Inputs) -> list[str] | None:
+    """The labels in a sample of the rows, if they are two, and short enough to compare quickly."""
+    columns = [own for own in inputs.label_columns.values() if own.dtype == pl.String]
+    if not columns or not all(own.expr.meta.undo_aliases().meta.is_column() for own in columns):
+        return None
+    step = len(frame) // _SAMPLED + 1
+    seen = pl.concat(frame.select(own.expr).to_series().gather_every(step) for own in columns)
+    words = seen.unique().drop_nulls()
+    return words.to_list() if len(words) == 2 and (words.str.len_bytes() <= _SHORT).all() else None
+
+
+def as_bits(inputs: Inputs, words: list[str] | None = None) -> Bits | None:
+    """None unless each label column is Boolean, an Enum of two, numbers that may be 0 and 1, or
+    text that may be these two `words`.
+    """
     keys, labels, is_open = {}, {}, False
     for role, own in inputs.fields.items():
         dtype = pl.Boolean() if own.is_flag else own.column.dtype
@@ -69,6 +85,8 @@ def as_bits(inputs: Inputs) -> Bits | None:
         pair: list[Any] = [0, 1]
         if isinstance(dtype, pl.Enum) and len(dtype.categories) == 2:
             pair = dtype.categories.to_list()
+        elif dtype == pl.String and words:
+            pair, is_open = words, True
         elif (dtype.is_integer() or dtype.is_float()) and inputs.options.positive in (None, 0, 1):
             is_open = True
         elif dtype != pl.Boolean:

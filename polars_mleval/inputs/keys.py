@@ -65,14 +65,24 @@ def _in_order(distinct: pl.Series) -> Array:
     return places
 
 
-def as_levels(text: pl.Series) -> pl.Series:
-    """Text as an Enum of the values that occur, in their order."""
-    # The first rows usually hold all the levels, which saves hashing the others twice.
-    for seen in (text.head(_SAMPLED), text):
-        levels = text.cast(pl.Enum(seen.unique().drop_nulls().cast(pl.String).sort()), strict=False)
-        if levels.null_count() == text.null_count():
-            break
-    return levels
+def levels_of(text: pl.Series) -> tuple[pl.Series, Array]:
+    """The values that occur, in order, and each row's place among them. A null comes after all."""
+    if text.dtype == pl.String:
+        # The first rows usually hold all the levels, which saves hashing the others twice.
+        for seen in (text.head(_SAMPLED), text):
+            coded = text.cast(pl.Enum(seen.unique().drop_nulls()), strict=False)
+            if coded.null_count() == text.null_count():
+                break
+        text = coded
+    distinct = text.unique().drop_nulls()
+    names, codes = distinct.cast(pl.String), distinct.to_physical().to_numpy()
+    null = int(codes.max(initial=0)) + 1
+    places = np.full(null + 1, len(names), np.min_scalar_type(len(names)))
+    places[codes] = _in_order(names)
+    physical = text.to_physical()
+    if physical.has_nulls():
+        physical = physical.cast(pl.UInt32).fill_null(null)
+    return names.sort(), places.take(physical.to_numpy())
 
 
 def check_spaces(name: str, ids: pl.Series) -> None:

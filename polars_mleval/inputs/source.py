@@ -196,20 +196,19 @@ class Source:
 
         Each partition gives rows of its own. So does each batch with `by_batches`, which bounds
         the memory of aggregations that polars cannot stream. `bits` are the cells that most rows
-        lie in, if they are known.
+        lie in, if they are known and there are no groups.
         """
         selection = [*self.key_exprs(), *inputs.exprs()]
         keys = [*self.keys, *(expr.alias(name) for name, expr in (cells or {}).items())]
         is_tall = isinstance(self.frame, pl.DataFrame) and len(self.frame) > _WORTH_FILTERING
-        filtered = bits if is_tall and not self.keys else None
 
         def aggregated(rows: FrameT) -> FrameT:
             return rows.group_by(keys).agg(**aggregations) if keys else rows.select(**aggregations)
 
         def reduced(frame: pl.LazyFrame) -> pl.LazyFrame:
             rows = frame.select(selection).with_columns(**(steps or {}))
-            if filtered is not None:
-                return by_filters(rows, inputs.selected(), filtered, aggregations, aggregated)
+            if bits is not None and is_tall:
+                return by_filters(rows, inputs.selected(), bits, aggregations, aggregated)
             if not by_batches:
                 return aggregated(rows)
             schema = aggregated(rows).collect_schema()

@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from polars_mleval.inputs.columns import Column
 from polars_mleval.inputs.errors import MlevalError, shown
-from polars_mleval.inputs.keys import as_levels
+from polars_mleval.inputs.keys import levels_of
 from polars_mleval.inputs.numbers import NumbersAsText, are_mostly_numbers, is_text, refuse_nan
 from polars_mleval.kernels.segments import Array
 
@@ -116,11 +116,8 @@ def _quoted(text: str, mark: str) -> str:
 
 def _of_levels(name: str, values: pl.Series, counts: Array | None, min_rows: int) -> Conditions:
     """One condition for each level that has enough rows, and one for null."""
-    is_boolean, levels = values.dtype == pl.Boolean, as_levels(values.cast(pl.String))
-    distinct, places = cast(pl.Enum, levels.dtype).categories, levels.to_physical()
-    if places.has_nulls():
-        places = places.cast(pl.UInt32).fill_null(len(distinct))
-    codes = places.to_numpy().astype(np.intp)
+    is_boolean = values.dtype == pl.Boolean
+    distinct, codes = levels_of(values if is_text(values.dtype) else values.cast(pl.String))
     is_common = np.bincount(codes, counts, len(distinct) + 1) >= min_rows
     common = np.flatnonzero(is_common)
     renumbered = np.where(is_common, np.cumsum(is_common) - 1, len(common))
@@ -133,7 +130,8 @@ def _of_levels(name: str, values: pl.Series, counts: Array | None, min_rows: int
         return f"{column} = " + (level.upper() if is_boolean else _quoted(level, "'"))
 
     start = np.arange(len(common))
-    codes = renumbered.astype(np.min_scalar_type(len(common))).take(codes)
+    if not is_common[:-1].all():
+        codes = renumbered.astype(np.min_scalar_type(len(common))).take(codes)
     return Conditions(codes, len(common) + 1, start, start + 1, np.ones(len(common)), sql)
 
 

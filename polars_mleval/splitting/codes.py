@@ -1,7 +1,5 @@
 """The columns that constrain a split, as integers in the order of their values; -1 for a null."""
 
-from typing import cast
-
 import numpy as np
 import polars as pl
 
@@ -19,14 +17,7 @@ _MOST_NUMERIC_CLASSES = 20
 def strata(name: str, values: pl.Series) -> Array:
     """Each row's class, or the decile of its measurement."""
     if is_text(values.dtype):
-        pieces = blocks(max(len(values), 1), 8 * BLOCK)
-        # Polars runs a method of a Series on one thread.
-        each = list(threaded_with_polars(lambda block: keys.as_levels(values[block]), pieces))
-        found = pl.concat(cast(pl.Enum, own.dtype).categories for own in each)
-        seen = labels.distinct_labels(name, found)
-        labels.check_spelling(shown(name), seen, labels.declared_labels([values.dtype]))
-        in_order = pl.Enum(sorted(map(str, seen)))
-        values = pl.concat(own.cast(in_order) for own in each)
+        return _classes(name, values)
     codes = ranks(name, values)
     distinct = int(codes.max(initial=-1)) + 1
     is_measured = values.dtype.is_numeric() or values.dtype.is_temporal()
@@ -37,6 +28,18 @@ def strata(name: str, values: pl.Series) -> Array:
         return np.append(keys.dense(deciles)[0], -1).astype(np.int8)[codes]
     labels.check_class_count(name, distinct, labels.MAX_DENSE_CLASSES)
     return codes
+
+
+def _classes(name: str, text: pl.Series) -> Array:
+    # Polars runs a method of a Series on one thread.
+    pieces = blocks(max(len(text), 1), 8 * BLOCK)
+    each = list(threaded_with_polars(lambda block: keys.levels_of(text[block]), pieces))
+    seen = labels.distinct_labels(name, pl.concat(levels for levels, _ in each))
+    labels.check_spelling(shown(name), seen, labels.declared_labels([text.dtype]))
+    labels.check_class_count(name, len(seen), labels.MAX_DENSE_CLASSES)
+    places, kind = {label: at for at, label in enumerate(seen)}, np.min_scalar_type(-len(seen) - 1)
+    tables = (np.array([*map(places.__getitem__, levels), -1], kind) for levels, _ in each)
+    return np.concatenate([table.take(own) for table, (_, own) in zip(tables, each, strict=True)])
 
 
 def groups(name: str, values: pl.Series) -> Array:

@@ -5,7 +5,7 @@ import pytest
 
 import polars_mleval as ml
 from polars_mleval.engine import estimation
-from polars_mleval.inputs import numbers, source
+from polars_mleval.inputs import bits, numbers, source
 from polars_mleval.metrics.registry import METRICS
 from tests.support import CLASS_SCORES, multiclass, same, scored
 
@@ -82,6 +82,18 @@ def test_labels_as_bits(monkeypatch, dtype, third_class, weight):
     )
     options = {"count": "times", "weight": weight, "positive": "1" if dtype == pl.Enum else None}
     same(*both_ways(monkeypatch, lambda: frame.mleval.confusion("y", "label", **options)))
+
+
+@pytest.mark.parametrize("rare", ["no", "maybe", None])
+@pytest.mark.parametrize("weight", [None, "w"])
+@pytest.mark.parametrize(("predicted", "threshold"), [("label", None), ("p", 0.4)])
+def test_two_words_as_bits(monkeypatch, rare, weight, predicted, threshold):
+    """The odd row is not among those that are sampled."""
+    monkeypatch.setattr(bits, "_SAMPLED", 10)
+    frame = FRAME.with_columns(pl.col("y", "label").replace_strict({True: "yes", False: "no"}))
+    frame[1, "label"] = rare
+    options = {"positive": "yes", "weight": weight, "threshold": threshold}
+    same(*both_ways(monkeypatch, lambda: frame.mleval.confusion("y", predicted, **options)))
 
 
 def test_weighted_cells_of_two_models_and_a_threshold(monkeypatch):
