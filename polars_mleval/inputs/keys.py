@@ -65,7 +65,7 @@ def _in_order(distinct: pl.Series) -> Array:
     return places
 
 
-def levels_of(text: pl.Series) -> tuple[pl.Series, Array]:
+def levels_of(text: pl.Series) -> tuple[list[str], Array]:
     """The values that occur, in order, and each row's place among them. A null comes after all."""
     if text.dtype == pl.String:
         # The first rows usually hold all the levels, which saves hashing the others twice.
@@ -74,15 +74,18 @@ def levels_of(text: pl.Series) -> tuple[pl.Series, Array]:
             if coded.null_count() == text.null_count():
                 break
         text = coded
-    distinct = text.unique().drop_nulls()
-    names, codes = distinct.cast(pl.String), distinct.to_physical().to_numpy()
-    null = int(codes.max(initial=0)) + 1
-    places = np.full(null + 1, len(names), np.min_scalar_type(len(names)))
-    places[codes] = _in_order(names)
     physical = text.to_physical()
-    if physical.has_nulls():
-        physical = physical.cast(pl.UInt32).fill_null(null)
-    return names.sort(), places.take(physical.to_numpy())
+    null = cast(int, physical.max() or 0) + 1
+    filled = physical.cast(pl.UInt32).fill_null(null) if physical.has_nulls() else physical
+    codes = filled.to_numpy().astype(np.intp)
+    occurs = np.zeros(null + 1, bool)
+    occurs[codes] = True
+    used = np.flatnonzero(occurs[:null])
+    names = pl.Series(used, dtype=physical.dtype).cat.to(text.dtype).to_list()
+    order = sorted(range(len(names)), key=names.__getitem__)
+    places = np.full(null + 1, len(names), np.min_scalar_type(len(names)))
+    places[used[order]] = np.arange(len(names))
+    return sorted(names), places.take(codes)
 
 
 def check_spaces(name: str, ids: pl.Series) -> None:

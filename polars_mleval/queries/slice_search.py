@@ -11,6 +11,7 @@ import numpy as np
 from polars_mleval.inference.gaps import skewness_of_gap, without_skewness
 from polars_mleval.inference.shares import table_z
 from polars_mleval.inputs.errors import MlevalError
+from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array
 from polars_mleval.kernels.threads import threaded
 from polars_mleval.queries.slice_conditions import Conditions
@@ -80,6 +81,10 @@ class Losses:
         self.size = len(harm)
         self._wrong = harm > 0 if self.is_binary and mass is None else None
 
+    @cached_property
+    def overall(self) -> "_Moments":
+        return _Moments.of(self.tallied(np.zeros(self.size, np.uint8), 1, slice(None)))
+
     def tallied(self, slots: Array, size: int, rows: Array | slice) -> Array:
         """For each term, its sum in each slot, where `slots` are those of these rows."""
         sums: dict[int, Array] = {}
@@ -148,7 +153,7 @@ class _Table:
         inside, whole = self._sums()
         is_large = (inside[0] >= min_rows) & (whole[0] - inside[0] >= min_rows)
         priority = np.ravel(math.prod(np.ix_(*(own.priority for _, own in self.columns))))
-        mean, rows, variance, _ = _Moments.of(whole)
+        mean, rows, variance, _ = self.losses.overall
         noise = np.sqrt(variance * rows * inside[3] * (1 - inside[1] / whole[1]))
         likely = np.flatnonzero(is_large & (inside[2] - mean * inside[1] > _LOWEST_Z * noise))
         log_p, fit = self.losses.evidence(inside[:, likely], whole - inside[:, likely])

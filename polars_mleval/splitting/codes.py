@@ -34,7 +34,9 @@ def _classes(name: str, text: pl.Series) -> Array:
     # Polars runs a method of a Series on one thread.
     pieces = blocks(max(len(text), 1), 8 * BLOCK)
     each = list(threaded_with_polars(lambda block: keys.levels_of(text[block]), pieces))
-    seen = labels.distinct_labels(name, pl.concat(levels for levels, _ in each))
+    seen = labels.distinct_labels(
+        name, pl.Series([own for levels, _ in each for own in levels], dtype=pl.String)
+    )
     labels.check_spelling(shown(name), seen, labels.declared_labels([text.dtype]))
     labels.check_class_count(name, len(seen), labels.MAX_DENSE_CLASSES)
     places, kind = {label: at for at, label in enumerate(seen)}, np.min_scalar_type(-len(seen) - 1)
