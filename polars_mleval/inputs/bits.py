@@ -11,6 +11,8 @@ import numpy as np
 import polars as pl
 
 from polars_mleval.inputs.fields import Inputs
+from polars_mleval.inputs.labels import holds
+from polars_mleval.inputs.options import Label
 from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array
 
@@ -100,6 +102,17 @@ def as_bits(inputs: Inputs, words: list[str] | None = None) -> Bits | None:
     if not (is_alike and 0 < len(keys) <= _MOST_COLUMNS):
         return None
     return Bits(keys, labels, is_open)
+
+
+def positive_bits(inputs: Inputs, positive: Label) -> Bits:
+    """The positive class against the rest, whatever the labels are."""
+    marks = {
+        role: own.expr if own.is_flag else holds(own.column, own.expr, positive)
+        for role, own in inputs.fields.items()
+        if own.is_label or own.is_flag
+    }
+    labels = {role: pl.Series(role, [False, True]) for role in marks}
+    return Bits({role: (~own, own) for role, own in marks.items()}, labels, is_open=False)
 
 
 def _each_cell(inputs: Inputs, bits: Bits) -> list[pl.Expr]:

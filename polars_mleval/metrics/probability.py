@@ -40,21 +40,12 @@ def _outcomes(inputs: Values) -> list[tuple[Numbers, Numbers]]:
     ]
 
 
-def _gaps(probability: Array, outcome: Array) -> Array:
-    gaps = probability.clip(0, 1)
-    gaps -= outcome
-    return gaps
-
-
 def _negative_log(probability: Array, occurs: Array) -> Array:
-    chance = _gaps(probability, ~occurs)
+    chance = probability.clip(0, 1)
+    chance -= ~occurs
     np.abs(chance, out=chance).clip(_EPSILON, 1 - _EPSILON, out=chance)
     np.negative(np.log(chance, out=chance), out=chance)
     return chance
-
-
-def _squared_gap(probability: Array, occurs: Array) -> Array:
-    return _gaps(probability, occurs) ** 2
 
 
 def _log_loss(inputs: Values) -> list[Numbers]:
@@ -67,7 +58,7 @@ def _log_loss(inputs: Values) -> list[Numbers]:
 
 
 def _brier(inputs: Values) -> list[Numbers]:
-    squares = [by_numpy(_squared_gap, *outcome) for outcome in _outcomes(inputs)]
+    squares = [(chance.clip(0, 1) - occurs) ** 2 for chance, occurs in _outcomes(inputs)]
     if len(squares) == 1:
         return squares
     # Two columns say the same as one, and score the same.

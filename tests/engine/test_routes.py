@@ -7,7 +7,7 @@ import polars_mleval as ml
 from polars_mleval.engine import estimation
 from polars_mleval.inputs import bits, numbers, source
 from polars_mleval.metrics.registry import METRICS
-from tests.support import CLASS_SCORES, multiclass, same, scored
+from tests.support import CLASS_SCORES, CLASSES, multiclass, same, scored
 
 FRAME = scored(400).with_columns(
     day=pl.int_range(pl.len()) // 3, q=pl.when(pl.col("customer") > 3).then("q")
@@ -157,6 +157,33 @@ def test_a_class_that_a_group_lacks_does_not_change_its_interval():
     frame, names = scored(200, prevalence=0.05).with_columns(words), ["kappa", "mcc"]
     declared = frame.cast(dict.fromkeys(["y", "label"], pl.Enum(["no", "maybe", "yes"])))
     same(*(own.mleval.evaluate("y", names, predicted="label") for own in (frame, declared)))
+
+
+@pytest.mark.parametrize(
+    "types",
+    [
+        (pl.String, pl.String),
+        (pl.Categorical, pl.String),
+        (pl.Enum(CLASSES), pl.Enum(CLASSES[::-1])),
+        (pl.Enum(CLASSES), pl.Categorical),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("name", ["accuracy", "f1", "specificity", "balanced_accuracy"])
+def test_an_expression_of_text_labels_equals_the_query(types, name):
+    frame = multiclass().with_columns(label=pl.when(pl.col("times") < 3).then("label"))
+    frame = frame.cast(dict(zip(["y", "label"], types, strict=True)))
+    options = {"positive": "dog", "weight": "w"}
+    found = frame.group_by("g").agg(estimate=ml.metric(name)("y", "label", **options)).sort("g")
+    expected = frame.mleval.evaluate("y", name, predicted="label", by="g", **options)
+    same(found, expected.select("g", "estimate"))
+
+
+@pytest.mark.parametrize("metric", [ml.accuracy, ml.f1])
+def test_an_expression_checks_text_labels_across_its_groups(metric):
+    frame = pl.DataFrame({"g": [1, 1, 2, 2], "y": ["a", "b", "a", "B"], "label": ["a"] * 4})
+    with pytest.raises(ml.MlevalError, match="differ only in case"):
+        frame.group_by("g").agg(metric("y", "label", positive="a"))
 
 
 def test_integers_that_are_all_wrong_have_an_accuracy():
