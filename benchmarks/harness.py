@@ -21,6 +21,8 @@ class Job:
     target: float | None = None
     # None where the peer is only a yardstick, and computes something else.
     tolerance: float | None = 1e-9
+    # For a call too short to wait for, in place of a ratio: how many seconds it may be slower.
+    slack: float | None = None
 
 
 def peak_megabytes(function):
@@ -77,13 +79,17 @@ def row(job):
             )
     name, (_, their_seconds, their_peak) = min(peers.items(), key=lambda item: item[1][1])
     ratio = their_seconds / seconds
-    verdict = (
-        ""
-        if job.target is None
-        else f"{job.target:g}x {'met' if ratio >= job.target else '**missed**'}"
-    )
+    verdict = ""
+    if job.target is not None:
+        verdict = f"{job.target:g}x {_outcome(ratio >= job.target)}"
+    if job.slack is not None:
+        verdict = f"within {job.slack * 1000:g} ms {_outcome(seconds - their_seconds <= job.slack)}"
     cells = [job.name, _ms(seconds), f"{name} {_ms(their_seconds)}", f"{ratio:.1f}x", verdict]
     return f"| {' | '.join(cells)} | {peak:.0f} / {their_peak:.0f} |"
+
+
+def _outcome(is_met):
+    return "met" if is_met else "**missed**"
 
 
 def _ms(seconds):

@@ -110,6 +110,22 @@ def windows():
                 {"bare polars": lambda: rolling.agg(bare)[width:, 1]},
                 0.3,
             )
+    lazy = frame.lazy().rolling("t", period="500i")
+    for name in ("`mse`", "`log_loss`"):
+        ours, bare = jobs[name]
+        yield Job(
+            f"Rolling {name}, 100k rows, windows of 500, both lazy",
+            lambda: lazy.agg(ours).collect()[500:, 1],
+            {"bare polars": lambda: lazy.agg(bare).collect()[500:, 1]},
+            0.3,
+        )
+    rolling = frame.head(50_000).rolling("t", period="1000i")
+    yield Job(
+        "Rolling `roc_auc`, 50k rows, windows of 1,000",
+        lambda: rolling.agg(ml.roc_auc("y", "p"))[1000:, 1],
+        {"bare polars, only listing the windows": lambda: len(rolling.agg(pl.struct("y", "p")))},
+        tolerance=None,
+    )
 
 
 def workers():

@@ -130,7 +130,7 @@ def _queries(frame):
 
 def sizes():
     for size, n in SIZES.items():
-        frame, target = scored(n), 1 if n == 1000 else None
+        frame, slack = scored(n), 0.001 if n == 1000 else None
         for columns, metrics in EXPRESSIONS.items():
             arrays = [frame[name].to_numpy() for name in columns]
             for name, peer in metrics.items():
@@ -138,10 +138,10 @@ def sizes():
                     f"`{name}`, {size}",
                     lambda: frame.select(getattr(ml, name)(*columns)).item(),
                     {"scikit-learn or SciPy": partial(peer, *arrays)},
-                    target,
+                    slack=slack,
                 )
         for name, (ours, peer) in _queries(frame).items():
-            yield Job(f"`{name}` query, {size}", ours, {"scikit-learn": peer}, target)
+            yield Job(f"`{name}` query, {size}", ours, {"scikit-learn": peer}, slack=slack)
 
 
 def _auc_job(name, frame, truth=None, **options):

@@ -56,7 +56,7 @@ class Result:
 
 def stacked(parts: Sequence[Result], schema: Schema, groups: int) -> Result:
     """The rows of several results, group by group, and within a group in the order given."""
-    if len(parts) == 1:
+    if len(parts) == 1 and parts[0].group is None:
         return parts[0]
     ids = np.concatenate(
         [np.arange(groups) if part.group is None else part.group for part in parts]

@@ -193,6 +193,9 @@ def _gaps(own: Estimate, references: _References, confidence: float) -> Result:
     size, name = len(own.value), own.metric.name
     is_absent = references.places < 0
     is_compared = ~is_absent & (references.places != np.arange(size))
+    is_alone = (
+        ~is_absent & ~is_compared & ~np.isin(references.places, references.places[is_compared])
+    )
     gap = between(own, np.arange(size), np.maximum(references.places, 0), confidence)
     gaps = {"difference": gap.difference, "p_value": gap.p_value, "p_adjusted": gap.p_value}
     gaps |= zip(("low", "high"), gap.bounds, strict=True)
@@ -205,6 +208,7 @@ def _gaps(own: Estimate, references: _References, confidence: float) -> Result:
     notes = [
         *own.value_notes,
         Note("undefined", is_absent, "gap", "the reference level has no rows in this group"),
+        Note("undefined", is_alone, "gap", "there is no other level to compare with"),
         Note("undefined", no_gap, "gap", f"the reference level has no {name}"),
         Note("undefined", exists & ~no_gap & np.isnan(gaps["ratio"]), "ratio", why_no_ratio),
         Note("no_test", no_test.applies & is_compared, name, no_test.reason),

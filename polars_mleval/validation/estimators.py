@@ -172,19 +172,29 @@ class Estimator(Learner):
         if form is forms.category_table:
             anatomy.declare_categories(estimator, features)
         weight = problem.relative_weight if isinstance(self.model, str) else problem.weight
-        argument = None if weight is None else anatomy.weight_argument(estimator)
-        weights = {} if argument is None else {argument: weight}
         if problem.classes is None:
-            estimator.fit(features, problem.y, **weights)
+            is_weighted = self._fit_weighted(estimator, features, problem.y, weight)
             read = value_reader(estimator)
         else:
             codes, labels = _labels_for(estimator, problem)
-            estimator.fit(features, labels[np.searchsorted(codes, problem.y)], **weights)
+            is_weighted = self._fit_weighted(
+                estimator, features, labels[np.searchsorted(codes, problem.y)], weight
+            )
             sample = partial(convert, problem.sample)
             read = class_reader(estimator, labels, codes, problem.class_count, sample)
-        notes = (UNWEIGHTED,) if weight is not None and argument is None else ()
+        notes = (UNWEIGHTED,) if weight is not None and not is_weighted else ()
         trained = Trained(lambda rows: read(convert(rows), len(rows)), estimator, notes)
         return _ready_for_new_nulls(trained, problem) if problem.nullable else trained
+
+    def _fit_weighted(self, estimator: Any, features: Any, y: Array, weight: Array | None) -> bool:
+        """Says whether the estimator took the weights."""
+        from sklearn import config_context
+
+        # The steps of a named learner have requested no metadata, and the user cannot reach them.
+        with config_context(enable_metadata_routing=False if isinstance(self.model, str) else None):
+            argument = None if weight is None else anatomy.weight_argument(estimator)
+            estimator.fit(features, y, **({} if argument is None else {argument: weight}))
+        return argument is not None
 
 
 def _is_listed(estimator: Any, parameter: str) -> bool:

@@ -192,3 +192,10 @@ def test_a_small_store_that_is_far_off_is_weaker_than_a_big_one_that_is_close():
     frame = pl.DataFrame({"store": np.repeat([1, 2, 3], 100), "sales": sales, "guess": guess})
     result = group_gaps(frame, "sales", "mape", by="store", predicted="guess")
     assert one(result.filter(verdict="weaker"))["store"] == 3
+
+
+@pytest.mark.parametrize("level", ["a", None])
+def test_a_single_level_says_why_it_has_no_gap(level):
+    frame = pl.DataFrame({"y": [1, 0, 1, 0], "flag": [1, 1, 0, 0], "g": [level] * 4})
+    found = frame.mleval.fairness("y", "g", predicted="flag", metrics="accuracy")
+    assert found["note"].item() == "no gap: there is no other level to compare with"

@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
-from sklearn import ensemble, linear_model
+from sklearn import config_context, ensemble, linear_model
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.cluster import KMeans
@@ -270,6 +270,16 @@ def test_a_model_that_fails_leaves_the_others_their_scores():
     assert "Abstainer” failed in fold 0" in found.document.checks[0].text
     assert found.compare()["note"].item() == "no test: 'Abstainer' has no rmse"
     assert found.importance()["importance"].is_null().to_list() == [True, False]
+
+
+@pytest.mark.parametrize("formula", ["y ~ p + q", "amount ~ guess"])
+def test_a_named_learner_takes_weights_under_metadata_routing(formula):
+    def predictions():
+        return FRAME.mleval.cross_validate(formula, "svm", k=2, weight="w").predictions
+
+    expected = predictions()
+    with config_context(enable_metadata_routing=True):
+        assert predictions().equals(expected)
 
 
 def test_weights_reach_the_last_step():

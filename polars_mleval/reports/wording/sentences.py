@@ -83,8 +83,8 @@ _SENTENCES = {
     "biased": "The predictions run {side}: on average, the predicted minus the observed value is "
     "{value}.",
     "weaker": "{across}, {subjects} {subjects:is|are} clearly weaker. {gap}",
-    "alike": "{across}, none of {tested_groups} is clearly weaker than the others in {label}.",
-    "nearly_alike": "{across}, none of {tested_groups} is clearly weaker than the others in "
+    "alike": "{across}, {no_tested_group} is clearly weaker than the others in {label}.",
+    "nearly_alike": "{across}, {no_tested_group} is clearly weaker than the others in "
     "{label} by {slight} or more.",
     "groups_untested": "{across}, {subjects} could not be compared with the others.",
     "declines": "The model has become weaker. From {first} on, the {label} is {pair} before.",
@@ -194,10 +194,10 @@ class _Fields:
         whose = "Its" if len(self.subjects) == 1 else f"For {self.first()}, the"
         return f"{whose} {self.label()} is {self.pair()} for the others."
 
-    def tested_groups(self) -> str:
+    def no_tested_group(self) -> str:
         groups = numbers.counted(self.values["tested"], self.values.get("unit", "segment"))
-        is_all = self.values["tested"] == self.values["groups"]
-        return f"the {groups}" if is_all else f"the {groups} tested"
+        none = f"{'neither' if self.values['tested'] == 2 else 'none'} of the {groups}"
+        return none if self.values["tested"] == self.values["groups"] else f"{none} tested"
 
     def slice(self) -> str:
         return self.finding.subjects[0]
