@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
-from polars_mleval.inputs.source import notes
+from polars_mleval.inputs.outputs import notes
 from polars_mleval.kernels.segments import Array
 
 Code: TypeAlias = Literal[

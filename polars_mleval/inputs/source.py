@@ -1,8 +1,8 @@
 """A user's frame with its group keys: the start and the end of every query."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, TypeAlias, TypeVar, cast
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import TypeAlias, TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -25,85 +25,21 @@ from polars_mleval.inputs.fields import (
     shared_fields,
 )
 from polars_mleval.inputs.options import Options
+from polars_mleval.inputs.outputs import Result, Schema
 from polars_mleval.inputs.partitions import Partitions
 from polars_mleval.inputs.roles import IntoPrediction, Prediction, Roles, map_columns
 from polars_mleval.inputs.rows import Rows, bundled
-from polars_mleval.kernels.segments import Array, Segments
+from polars_mleval.kernels.segments import Segments
 
 FrameT = TypeVar("FrameT", pl.DataFrame, pl.LazyFrame)
 Frame: TypeAlias = pl.DataFrame | pl.LazyFrame
 AnyFrame: TypeAlias = Frame | Partitions
-Schema: TypeAlias = Mapping[str, pl.DataType | type[pl.DataType]]
 T = TypeVar("T")
 
 # Streaming keeps its steps in the cache, but takes longer to start.
 _WORTH_STREAMING = 150_000
 # A filter for each cell takes longer to plan than one grouping.
 _WORTH_FILTERING = 500_000
-
-
-@dataclass(frozen=True)
-class Result:
-    """The columns of a query's result. NaN stands for an undefined value, and becomes null."""
-
-    columns: Mapping[str, Array | pl.Series]
-    # Each row's group; None for one row per group.
-    group: Array | None = None
-
-    def frame(self, schema: Schema) -> pl.DataFrame:
-        return pl.DataFrame([_typed(name, self.columns[name], schema[name]) for name in schema])
-
-
-def stacked(parts: Sequence[Result], schema: Schema, groups: int) -> Result:
-    """The rows of several results, group by group, and within a group in the order given."""
-    if len(parts) == 1 and parts[0].group is None:
-        return parts[0]
-    ids = np.concatenate(
-        [np.arange(groups) if part.group is None else part.group for part in parts]
-    )
-    order = np.argsort(ids, kind="stable")
-    columns: dict[str, Array | pl.Series] = {}
-    for name, dtype in schema.items():
-        each = [part.columns[name] for part in parts]
-        if all(isinstance(own, np.ndarray) for own in each):
-            columns[name] = np.concatenate(each)[order]
-        else:
-            joined = pl.concat([_typed(name, own, dtype) for own in each])
-            columns[name] = joined if groups == 1 else joined.gather(order)
-    return Result(columns, ids[order])
-
-
-def repeated(text: str | None, size: int) -> pl.Series:
-    return pl.Series([text], dtype=pl.String).new_from_index(0, size)
-
-
-def _typed(name: str, values: Array | pl.Series, dtype: Any) -> pl.Series:
-    if isinstance(values, pl.Series):
-        series = values.alias(name)
-    else:
-        has_nan = values.dtype.kind == "f" and bool(np.isnan(values).any())
-        is_whole = values.dtype.kind == "f" and dtype is pl.Int64 and not has_nan
-        series = pl.Series(
-            name, values.astype(np.int64) if is_whole else values, nan_to_null=has_nan
-        )
-    return series if series.dtype == dtype else series.cast(dtype)
-
-
-def notes(size: int, reasons: Iterable[tuple[Array | bool, str]]) -> pl.Series:
-    """For each row, the reasons that apply to it, joined; null where none does."""
-    texts: list[str] = []
-    patterns = np.zeros(size, np.int64)
-    for applies, text in reasons:
-        patterns |= np.asarray(applies, np.int64) << len(texts)
-        texts.append(text)
-    if not patterns.any():
-        return repeated(None, size)
-    distinct, which = np.unique(patterns, return_inverse=True)
-    joined = [
-        "; ".join(text for bit, text in enumerate(texts) if pattern >> bit & 1) or None
-        for pattern in distinct.tolist()
-    ]
-    return pl.Series(joined, dtype=pl.String).gather(which)
 
 
 class Source:
@@ -245,27 +181,25 @@ class Source:
 
     def from_rows(self, inputs: Inputs, compute: Callable[[Rows], Result], schema: Schema) -> Frame:
         """`finish` for a result that needs each group's rows together."""
-        if not self.keys or self._is_in_order():
-            # Streaming would cut a DataFrame's columns into chunks, which NumPy must join again.
-            frame = self.frame if isinstance(self.frame, pl.DataFrame) else self.lazy()
 
-            def of_runs(rows: pl.DataFrame, groups: Segments) -> Result:
-                found = Rows.checked(
-                    rows.drop(list(self.keys)) if self.keys else rows, groups, inputs
-                )
-                return compute(
-                    replace(found, keys=self.keys_of(rows, groups)) if self.keys else found
-                )
+        def of_all(rows: pl.DataFrame, whole: Segments) -> Result:
+            return compute(Rows.checked(rows, whole, inputs))
 
-            keys = (key.set_sorted() for key in self.key_exprs())
-            return self.finish(frame.select(*keys, *inputs.exprs()), of_runs, schema)
-        reduced = self.reduce(inputs, {"rows": bundled(inputs.selected())})
+        def of_runs(rows: pl.DataFrame, groups: Segments) -> Result:
+            found = Rows.checked(rows.drop(list(self.keys)), groups, inputs)
+            return compute(replace(found, keys=self.keys_of(rows, groups)))
 
         def of_bundles(summary: pl.DataFrame, _: Segments) -> Result:
             rows = Rows.unbundle(summary["rows"], inputs)
             return compute(replace(rows, keys=summary.select(list(self.keys))))
 
-        return self.finish(reduced, of_bundles, schema)
+        if self.keys and not self._is_in_order():
+            bundles = self.reduce(inputs, {"rows": bundled(inputs.selected())})
+            return self.finish(bundles, of_bundles, schema)
+        # Streaming would cut a DataFrame's columns into chunks, which NumPy must join again.
+        frame = self.frame if isinstance(self.frame, pl.DataFrame) else self.lazy()
+        rows = frame.select(*(key.set_sorted() for key in self.key_exprs()), *inputs.exprs())
+        return self.finish(rows, of_runs if self.keys else of_all, schema)
 
     def _is_in_order(self) -> bool:
         """Whether each group's rows are together already, as those of a series often are."""
@@ -300,7 +234,6 @@ def by_group(summary: pl.DataFrame, keys: list[str]) -> tuple[pl.DataFrame, Segm
     if not keys:
         return summary, Segments.of_sizes([len(summary)])
     summary = summary.sort(keys)
-    runs = summary.select(
-        (pl.struct(keys) if len(keys) > 1 else pl.col(keys)).rle().struct.field("len")
-    )
+    key = pl.struct(keys) if len(keys) > 1 else pl.col(keys)
+    runs = summary.select(key.rle().struct.field("len"))
     return summary, Segments.of_sizes(runs.to_series().to_numpy())

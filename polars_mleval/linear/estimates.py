@@ -10,7 +10,7 @@ from polars_mleval.formula.variables import quoted
 from polars_mleval.inference.distributions import critical_value
 from polars_mleval.inputs.columns import check_free
 from polars_mleval.inputs.errors import MlevalError
-from polars_mleval.inputs.source import notes
+from polars_mleval.inputs.outputs import notes
 from polars_mleval.kernels.segments import Array
 from polars_mleval.linear.covariance import Covariance, Test
 from polars_mleval.linear.fitted import Fitted

@@ -18,10 +18,11 @@ from polars_mleval.inputs.columns import IntoColumn, IntoColumns
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import IntoScores
 from polars_mleval.inputs.options import Average, Label, Options, check_choice
+from polars_mleval.inputs.outputs import Result, repeated, stacked
 from polars_mleval.inputs.partitions import Partitions
 from polars_mleval.inputs.roles import SCORES
 from polars_mleval.inputs.rows import Rows
-from polars_mleval.inputs.source import FrameT, Result, Source, repeated, stacked
+from polars_mleval.inputs.source import FrameT, Source
 from polars_mleval.metrics.areas import ROC_AUC
 from polars_mleval.metrics.ranking import averaged, ranking_scope, scored_classes
 from polars_mleval.queries import score_ranges

@@ -17,8 +17,9 @@ from polars_mleval.inputs.options import (
     check_confidence,
     check_integer,
 )
+from polars_mleval.inputs.outputs import Result
 from polars_mleval.inputs.rows import Rows
-from polars_mleval.inputs.source import FrameT, Result, Source
+from polars_mleval.inputs.source import FrameT, Source
 from polars_mleval.kernels.isotonic import isotonic_runs
 from polars_mleval.kernels.segments import Array
 from polars_mleval.metrics.calibration import bin_edges, even_bin

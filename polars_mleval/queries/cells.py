@@ -6,8 +6,9 @@ import polars as pl
 
 from polars_mleval.inputs.cells import cell_sums, counted
 from polars_mleval.inputs.fields import Inputs
+from polars_mleval.inputs.outputs import Result, Schema
 from polars_mleval.inputs.rows import Rows
-from polars_mleval.inputs.source import Frame, Result, Schema, Source
+from polars_mleval.inputs.source import Frame, Source
 from polars_mleval.kernels.segments import Segments
 
 

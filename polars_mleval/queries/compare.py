@@ -9,7 +9,8 @@ import polars as pl
 
 from polars_mleval.docstrings import with_shared_parameters
 from polars_mleval.engine.estimates import Contrast, Measurement
-from polars_mleval.engine.estimation import Request, estimate
+from polars_mleval.engine.estimation import estimate
+from polars_mleval.engine.job import Request
 from polars_mleval.engine.notes import note_column
 from polars_mleval.inference.distributions import Adjustment, adjusted
 from polars_mleval.inference.resampling import Method, Plan
@@ -17,8 +18,9 @@ from polars_mleval.inputs.columns import IntoColumn, IntoColumns
 from polars_mleval.inputs.errors import MlevalError, shown
 from polars_mleval.inputs.fields import Field, Inputs
 from polars_mleval.inputs.options import Average, Label, Options, check_choice
+from polars_mleval.inputs.outputs import Result, repeated, stacked
 from polars_mleval.inputs.roles import IntoPrediction, forbidden
-from polars_mleval.inputs.source import FrameT, Result, Source, repeated, stacked
+from polars_mleval.inputs.source import FrameT, Source
 from polars_mleval.kernels.segments import Array
 from polars_mleval.metrics.registry import IntoMetrics, metrics_named
 from polars_mleval.queries.results import SIZES, floats

@@ -9,15 +9,17 @@ import polars as pl
 
 from polars_mleval.docstrings import with_shared_parameters
 from polars_mleval.engine.estimates import Estimate, Measurement
-from polars_mleval.engine.estimation import Request, estimate
+from polars_mleval.engine.estimation import estimate
+from polars_mleval.engine.job import Request
 from polars_mleval.engine.notes import Note, note_column
 from polars_mleval.inference.distributions import p_value_above, wald
 from polars_mleval.inference.resampling import Plan
 from polars_mleval.inputs.columns import IntoColumn, IntoColumns
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.options import Average, Label, Options
+from polars_mleval.inputs.outputs import Result, Schema, repeated
 from polars_mleval.inputs.roles import LABELS
-from polars_mleval.inputs.source import FrameT, Result, Schema, Source, repeated
+from polars_mleval.inputs.source import FrameT, Source
 from polars_mleval.kernels.segments import Array
 from polars_mleval.metrics import labels
 from polars_mleval.metrics.agreement import (

@@ -7,7 +7,8 @@ import polars as pl
 
 from polars_mleval.docstrings import with_shared_parameters
 from polars_mleval.engine.estimates import Measurement
-from polars_mleval.engine.estimation import Request, estimate
+from polars_mleval.engine.estimation import estimate
+from polars_mleval.engine.job import Request
 from polars_mleval.inference.resampling import Plan
 from polars_mleval.inputs.columns import WIDE_INTEGER, IntoColumn, IntoColumns
 from polars_mleval.inputs.errors import MlevalError
@@ -15,8 +16,9 @@ from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.labels import MAX_DENSE_CLASSES, check_class_count
 from polars_mleval.inputs.numbers import is_text
 from polars_mleval.inputs.options import Label, Options
+from polars_mleval.inputs.outputs import Result
 from polars_mleval.inputs.roles import LABELS
-from polars_mleval.inputs.source import FrameT, Result, Source
+from polars_mleval.inputs.source import FrameT, Source
 from polars_mleval.kernels.segments import tally
 from polars_mleval.metrics.confusion_tables import Tables
 from polars_mleval.metrics.labels import ACCURACY

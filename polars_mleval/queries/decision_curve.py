@@ -11,8 +11,9 @@ from polars_mleval.inputs.columns import IntoColumn, IntoColumns
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.numbers import in_own_type
 from polars_mleval.inputs.options import MAX_BINS, Label, Options, check_confidence, check_number
+from polars_mleval.inputs.outputs import Result
 from polars_mleval.inputs.rows import Rows
-from polars_mleval.inputs.source import FrameT, Result, Source
+from polars_mleval.inputs.source import FrameT, Source
 from polars_mleval.kernels.segments import Array
 from polars_mleval.metrics.ranking import binary_problem
 from polars_mleval.queries.cells import from_cells

@@ -13,7 +13,8 @@ from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.keys import dense, identities
 from polars_mleval.inputs.options import check_confidence, check_integer, check_number
-from polars_mleval.inputs.source import Frame, FrameT, Result, Source, by_group, notes
+from polars_mleval.inputs.outputs import Result, notes
+from polars_mleval.inputs.source import Frame, FrameT, Source, by_group
 from polars_mleval.kernels.segments import Array, tally
 from polars_mleval.queries.drift_bins import (
     ALL_ROWS,

@@ -7,7 +7,8 @@ import polars as pl
 
 from polars_mleval.docstrings import with_shared_parameters
 from polars_mleval.engine.estimates import Estimate, Measurement
-from polars_mleval.engine.estimation import Request, estimate
+from polars_mleval.engine.estimation import estimate
+from polars_mleval.engine.job import Request
 from polars_mleval.engine.metric import Metric
 from polars_mleval.engine.notes import note_column
 from polars_mleval.inference.resampling import Method, Plan
@@ -15,8 +16,9 @@ from polars_mleval.inputs.columns import IntoColumn, IntoColumns
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import IntoScores
 from polars_mleval.inputs.options import Average, Label, Options
+from polars_mleval.inputs.outputs import Result, repeated, stacked
 from polars_mleval.inputs.roles import IntoPrediction
-from polars_mleval.inputs.source import FrameT, Result, Source, repeated, stacked
+from polars_mleval.inputs.source import FrameT, Source
 from polars_mleval.metrics.registry import IntoMetrics, metrics_named
 from polars_mleval.queries.results import SIZES, floats
 

@@ -9,8 +9,9 @@ import polars as pl
 
 from polars_mleval.docstrings import with_shared_parameters
 from polars_mleval.engine.estimates import Estimate, Measurement
-from polars_mleval.engine.estimation import Request, estimate
+from polars_mleval.engine.estimation import estimate
 from polars_mleval.engine.gaps import between, untested
+from polars_mleval.engine.job import Request
 from polars_mleval.engine.notes import Note, note_column
 from polars_mleval.inference.distributions import adjusted
 from polars_mleval.inference.resampling import Plan
@@ -19,7 +20,8 @@ from polars_mleval.inputs.errors import MlevalError, listing, shown
 from polars_mleval.inputs.fields import IntoScores
 from polars_mleval.inputs.labels import check_spelling, declared_labels
 from polars_mleval.inputs.options import Average, Label, Options
-from polars_mleval.inputs.source import FrameT, Result, Source, by_group, repeated, stacked
+from polars_mleval.inputs.outputs import Result, repeated, stacked
+from polars_mleval.inputs.source import FrameT, Source, by_group
 from polars_mleval.kernels.segments import Array
 from polars_mleval.metrics.registry import IntoMetrics, metrics_named
 from polars_mleval.queries.evaluate import prediction_for

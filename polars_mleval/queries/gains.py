@@ -9,9 +9,10 @@ from polars_mleval.inputs.cells import counted, total_mass
 from polars_mleval.inputs.columns import IntoColumn, IntoColumns
 from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.options import MAX_BINS, Label, Options, check_confidence, check_integer
+from polars_mleval.inputs.outputs import Result
 from polars_mleval.inputs.partitions import Partitions
 from polars_mleval.inputs.rows import Rows
-from polars_mleval.inputs.source import FrameT, Result, Source
+from polars_mleval.inputs.source import FrameT, Source
 from polars_mleval.kernels.segments import Array
 from polars_mleval.queries.bins import ROUNDING, Ranked
 from polars_mleval.queries.cells import from_cells

@@ -6,15 +6,17 @@ import numpy as np
 import polars as pl
 
 from polars_mleval.engine.estimates import Estimate, Measurement
-from polars_mleval.engine.estimation import Request, estimate
+from polars_mleval.engine.estimation import estimate
 from polars_mleval.engine.gaps import from_the_others, untested
+from polars_mleval.engine.job import Request
 from polars_mleval.engine.notes import Note, note_column
 from polars_mleval.inference.distributions import adjusted
 from polars_mleval.inference.resampling import Plan
 from polars_mleval.inputs.columns import IntoColumn, IntoColumns
 from polars_mleval.inputs.fields import IntoScores
 from polars_mleval.inputs.options import Average, Label, Options
-from polars_mleval.inputs.source import FrameT, Result, Source
+from polars_mleval.inputs.outputs import Result
+from polars_mleval.inputs.source import FrameT, Source
 from polars_mleval.kernels.segments import Array
 from polars_mleval.metrics.registry import IntoMetric, metric_named
 from polars_mleval.queries.evaluate import prediction_for

@@ -12,8 +12,9 @@ from polars_mleval.inputs.columns import IntoColumn, IntoColumns, as_list
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import Field, Inputs, key_field, number_field
 from polars_mleval.inputs.options import check_choice, check_confidence, check_number
+from polars_mleval.inputs.outputs import Result
 from polars_mleval.inputs.rows import Rows
-from polars_mleval.inputs.source import FrameT, Result, Source
+from polars_mleval.inputs.source import FrameT, Source
 from polars_mleval.kernels.segments import Array
 from polars_mleval.queries.items import Items, Missing
 from polars_mleval.queries.results import floats

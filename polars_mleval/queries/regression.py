@@ -9,7 +9,8 @@ import polars as pl
 
 from polars_mleval.docstrings import with_shared_parameters
 from polars_mleval.engine.estimates import Estimate, Measurement
-from polars_mleval.engine.estimation import Request, estimate
+from polars_mleval.engine.estimation import estimate
+from polars_mleval.engine.job import Request
 from polars_mleval.engine.means import MeanMetric
 from polars_mleval.engine.metric import Metric
 from polars_mleval.engine.notes import Note, note_column
@@ -17,8 +18,9 @@ from polars_mleval.inference.likelihood import least_squares_statistics
 from polars_mleval.inference.resampling import Plan
 from polars_mleval.inputs.columns import IntoColumn, IntoColumns
 from polars_mleval.inputs.options import Options, check_integer
+from polars_mleval.inputs.outputs import Result
 from polars_mleval.inputs.roles import VALUES
-from polars_mleval.inputs.source import FrameT, Result, Source
+from polars_mleval.inputs.source import FrameT, Source
 from polars_mleval.kernels.elementwise import (
     log,
 )

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from polars_mleval.inputs.fields import Inputs
-from polars_mleval.inputs.source import Frame, Schema
+from polars_mleval.inputs.outputs import Schema
+from polars_mleval.inputs.source import Frame
 from polars_mleval.kernels.segments import Array
 
 SIZES: Schema = {"n": pl.Int64, "n_missing": pl.Int64}

@@ -12,9 +12,10 @@ from polars_mleval.inputs.columns import IntoColumn, IntoColumns
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import Inputs, IntoScores
 from polars_mleval.inputs.options import Label, Options, check_integer
+from polars_mleval.inputs.outputs import Result, Schema, repeated, stacked
 from polars_mleval.inputs.partitions import Partitions
 from polars_mleval.inputs.rows import Rows
-from polars_mleval.inputs.source import FrameT, Result, Schema, Source, repeated, stacked
+from polars_mleval.inputs.source import FrameT, Source
 from polars_mleval.kernels.segments import Array, Segments
 from polars_mleval.kernels.sweep import curve
 from polars_mleval.kernels.threads import blocks, threaded

@@ -12,9 +12,10 @@ from polars_mleval.inputs.cells import cell_sums, counted
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.labels import holds
+from polars_mleval.inputs.outputs import Result, Schema
 from polars_mleval.inputs.partitions import Partitions
 from polars_mleval.inputs.rows import Rows
-from polars_mleval.inputs.source import Frame, Result, Schema, Source, by_group
+from polars_mleval.inputs.source import Frame, Source, by_group
 from polars_mleval.kernels.segments import Array, Segments
 from polars_mleval.kernels.sweep import sweep
 from polars_mleval.metrics.ranking import positive_role, ranking_scope, scored_classes

@@ -14,8 +14,9 @@ from polars_mleval.inputs.columns import IntoColumn, IntoColumns
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import Inputs, IntoScores, number_field
 from polars_mleval.inputs.options import Label, Options, check_choice, check_number
+from polars_mleval.inputs.outputs import Result, Schema
 from polars_mleval.inputs.rows import Rows
-from polars_mleval.inputs.source import FrameT, Result, Schema, Source
+from polars_mleval.inputs.source import FrameT, Source
 from polars_mleval.kernels.segments import Array, Segments
 from polars_mleval.kernels.sorting import gathered, sorted_runs
 from polars_mleval.metrics.confusion_tables import Counts

@@ -18,9 +18,10 @@ from polars_mleval.inputs.columns import Column, IntoColumn, IntoColumns
 from polars_mleval.inputs.errors import MlevalError
 from polars_mleval.inputs.fields import Field, IntoScores
 from polars_mleval.inputs.options import Average, Label, Options, check_integer
+from polars_mleval.inputs.outputs import Result
 from polars_mleval.inputs.rows import Rows
 from polars_mleval.inputs.selections import listed
-from polars_mleval.inputs.source import FrameT, Result, Source
+from polars_mleval.inputs.source import FrameT, Source
 from polars_mleval.kernels.segments import Array, Segments
 from polars_mleval.kernels.threads import threaded_with_polars
 from polars_mleval.metrics.registry import IntoMetric, metric_named

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import polars_mleval as ml
-from polars_mleval.engine import estimation
+from polars_mleval.engine import estimation, job
 from polars_mleval.inputs import bits, numbers, source
 from polars_mleval.metrics.registry import METRICS
 from tests.support import CLASS_SCORES, CLASSES, multiclass, same, scored
@@ -31,7 +31,7 @@ def both_ways(monkeypatch, query):
     kept = query().lazy().collect()
     for limit in ("MOST_ROWS_KEPT", "_WORTH_COUNTING", "_WORTH_SUMMING", "_MOST_ROWS_AS_ARRAYS"):
         monkeypatch.setattr(estimation, limit, 10)
-    monkeypatch.setattr(estimation, "_BATCH", 150)
+    monkeypatch.setattr(job, "_BATCH", 150)
     monkeypatch.setattr(source, "_WORTH_FILTERING", 10)
     return kept, query().lazy().collect()
 
