@@ -36,19 +36,21 @@ def aggregate(
     truth_at, prediction_at = place(truth, "truth"), map_columns(prediction, place)
     shared_at = {role: place(column, role) for role, column in shared.items() if column is not None}
     further_at = {role: place(column, role) for role, column in metric.further_columns().items()}
+    has_two_names = isinstance(truth, str) and isinstance(prediction, str) and len(exprs) == 2
+    may_repeat = (
+        has_two_names and metric.roles.are_fixed and isinstance(options.positive, str | int | None)
+    )
 
     def build(columns: list[Column]) -> pl.Expr:
         if len(columns) != len(exprs):
             raise MlevalError(f"Each argument of {metric.name} must be one column.")
-        if is_plain:
+        if may_repeat:
             return _of_names(metric, options, *((own.name, own.dtype) for own in columns))
         predicted = map_columns(prediction_at, columns.__getitem__)
         further = {role: columns[at] for role, at in further_at.items()}
         sizes = {role: columns[at] for role, at in shared_at.items()}
         return _of_columns(metric, options, columns[truth_at], predicted, further, sizes)
 
-    has_two_names = isinstance(truth, str) and isinstance(prediction, str) and len(exprs) == 2
-    is_plain = has_two_names and isinstance(options.positive, str | int | None)
     return once_typed(exprs, build).alias(metric.name)
 
 

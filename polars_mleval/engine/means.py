@@ -17,8 +17,10 @@ from polars_mleval.inputs.cells import (
     check_label_witness,
     counted,
     label_witness,
+    mass_where,
     total,
     total_mass,
+    zero_unless,
 )
 from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.rows import Rows
@@ -46,8 +48,9 @@ class Moments:
 
     @classmethod
     def side_by_side(cls, each: Sequence["Moments"]) -> "Moments":
-        mass, means, covariances = zip(*(vars(own).values() for own in each), strict=True)
-        return cls(np.hstack(mass), list(np.hstack(means)), list(np.hstack(covariances)))
+        means, covariances = [own.means for own in each], [own.covariances for own in each]
+        mass = np.hstack([own.mass for own in each if own.mass is not None])
+        return cls(mass, list(np.hstack(means)), list(np.hstack(covariances)))
 
 
 @dataclass(frozen=True)
@@ -151,12 +154,30 @@ class Means(Reduction[Moments]):
     def aggregations(self, inputs: Inputs) -> dict[str, pl.Expr] | None:
         if inputs.scored:
             return None
-        checks = inputs.witnesses() | label_witness(inputs)
-        return {"mass": total_mass(inputs), **self.cell_sums(inputs), **checks}
+        sums = {"mass": mass_where(inputs, inputs.complete), **self.cell_sums(inputs)}
+        is_ratio = not self.pairs and "sum 1" in sums
+        if is_ratio or not self.streams(inputs):
+            for index, term in enumerate(self.terms_of(inputs)):
+                name = f"sum {index}"
+                if is_ratio:
+                    sums[name] = zero_unless(inputs.counts & (term != 0), sums[name])
+                elif any(index in pair for pair in self.pairs):
+                    # The error of a mean that was slid, which would make a constant seem to vary.
+                    sums[f"offset {index}"] = total(inputs, term - sums[name] / total_mass(inputs))
+        return sums | inputs.witnesses() | label_witness(inputs)
 
     def of_aggregates(self, aggregates: pl.DataFrame, inputs: Inputs) -> Moments:
         check_label_witness(aggregates, inputs)
-        return self._cleaned(self._of_sums(aggregates, aggregates.get_column("mass").to_numpy()))
+        mass = aggregates.get_column("mass").to_numpy()
+        moments = self._of_sums(aggregates, mass)
+        if self.streams(inputs):
+            return self._cleaned(moments)
+        covariances = []
+        for pair, about_mean in zip(self.pairs, moments.covariances, strict=True):
+            left, right = (aggregates[f"offset {index}"].to_numpy() / mass for index in pair)
+            corrected = about_mean - left * right
+            covariances.append(np.where(abs(corrected) < 1e-9 * abs(about_mean), 0, corrected))
+        return self._cleaned(Moments(mass, moments.means, covariances))
 
 
 def _goes_by_blocks(rows: Rows) -> bool:
@@ -185,6 +206,9 @@ class MeanMetric(Metric[Moments]):
     def formula(self, summary: Moments) -> Array:
         moments = [*summary.means, *summary.covariances]
         finite = np.isfinite(moments).all(axis=0)
+        if self.range[0] == 0:
+            # A sum that polars slid can end a rounding error below 0.
+            moments = [np.maximum(own, 0) for own in moments]
         return np.where(finite, self.of_means(*moments, **self.settings), np.nan)
 
     def influence(self, summary: Moments, rows: Rows) -> Influence:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from polars_mleval.inputs.cells import mass_where
 from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.labels import holds
 from polars_mleval.inputs.options import Label
@@ -151,9 +152,8 @@ def by_filters(
 
 def bit_sums(inputs: Inputs, bits: Bits) -> dict[str, pl.Expr]:
     """For an expression: the mass of each cell, side by side."""
-    mass = inputs.mass
     return inputs.witnesses() | {
-        f"mass/{cell}": (inside if mass is None else pl.when(inside).then(mass)).sum()
+        f"mass/{cell}": mass_where(inputs, inside)
         for cell, inside in enumerate(_each_cell(inputs, bits))
     }
 

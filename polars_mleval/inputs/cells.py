@@ -19,6 +19,21 @@ def total_mass(inputs: Inputs) -> pl.Expr:
     return inputs.complete.sum() if inputs.mass is None else counted(inputs, inputs.mass).sum()
 
 
+def zero_unless(contributes: pl.Expr, sum_of_rows: pl.Expr) -> pl.Expr:
+    """For an expression: the sum, or exactly 0 if no row contributes to it.
+
+    Polars slides a window's sum by subtracting the rows that leave, and their rounding error stays.
+    """
+    return pl.when(contributes.any()).then(sum_of_rows).otherwise(0.0)
+
+
+def mass_where(inputs: Inputs, condition: pl.Expr) -> pl.Expr:
+    """For an expression: the mass of the rows that meet a condition. They must be complete."""
+    if inputs.mass is None:
+        return condition.sum()
+    return zero_unless(condition & (inputs.mass > 0), pl.when(condition).then(inputs.mass).sum())
+
+
 def weight_powers(inputs: Inputs, *, for_intervals: bool = True) -> dict[str, pl.Expr]:
     """Each row's share in the sums that a weighted cell keeps, from the power 0 on."""
     if inputs.mass is None or "weight" not in inputs:

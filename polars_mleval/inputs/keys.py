@@ -35,8 +35,9 @@ def identities(name: str, values: pl.Series) -> Array:
     return _in_order(distinct.cast(pl.String))[places]
 
 
-def numbered(name: str, ids: pl.Series) -> pl.Series:
+def id_numbers(name: str, ids: pl.Series) -> pl.Series:
     """Small Int64 in the order of the IDs, which no later step has to hash or to sort as text."""
+    # IDs that count from 0 or 1 are such numbers already.
     if _lowest_of_few(ids) in (0, 1):
         return ids.cast(pl.Int64)
     places = pl.Series(ids.name, identities(name, ids))

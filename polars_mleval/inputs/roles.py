@@ -44,6 +44,8 @@ class Roles(ABC):
     needs_probabilities = False
     # Further columns that it reads by name.
     others: tuple[str, ...] = ()
+    # Whether the same columns always give the same inputs.
+    are_fixed = True
 
     def inputs(self, truth: Column, prediction: Prediction, options: Options) -> Inputs:
         if options.positive is not None:

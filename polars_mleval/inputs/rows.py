@@ -12,7 +12,7 @@ import polars as pl
 
 from polars_mleval.inputs.errors import MlevalError, listing, shown
 from polars_mleval.inputs.fields import SHARED_ROLES, Inputs
-from polars_mleval.inputs.keys import numbered
+from polars_mleval.inputs.keys import id_numbers
 from polars_mleval.inputs.labels import Classes, distinct_labels
 from polars_mleval.inputs.options import Label
 from polars_mleval.kernels.caching import cached_property
@@ -81,9 +81,6 @@ class Rows:
         cls, frame: pl.DataFrame, groups: Segments, inputs: Inputs, *, all_weigh: bool = False
     ) -> "Rows":
         """From verified rows, or from cells of like rows with their "count" and "mass"."""
-        if "cluster" in frame:
-            name = inputs.fields["cluster"].column.name
-            frame = frame.with_columns(numbered(name, frame["cluster"]))
         counts = frame["count"].fill_null(1).to_numpy() if "count" in frame else None
         total = groups.sizes if counts is None else groups.sum(counts)
         n, kept = total, None
@@ -100,6 +97,9 @@ class Rows:
         if kept is not None:
             frame = frame.filter(kept)
             groups = Segments.of_sizes(groups.sum(kept.fill_null(False).to_numpy()).astype(int))
+        if "cluster" in frame:
+            name = inputs.fields["cluster"].column.name
+            frame = frame.with_columns(id_numbers(name, frame["cluster"]))
         # Each part of joint inputs has its own classes.
         found = inputs.classes(frame) if inputs.label_columns and not inputs.parts else None
         rows = cls(frame, groups, n.astype(np.int64), (total - n).astype(np.int64), inputs, found)

@@ -40,6 +40,7 @@ T = TypeVar("T")
 _WORTH_STREAMING = 150_000
 # A filter for each cell takes longer to plan than one grouping.
 _WORTH_FILTERING = 500_000
+_FIRST_ROWS = 1_000
 
 
 class Source:
@@ -210,7 +211,9 @@ class Source:
         if not (is_plain and key.expr.meta.is_column()):
             return False
         values = self.frame.get_column(key.name)
-        return not values.has_nulls() and values.is_sorted()
+        # `is_sorted` would trust a flag that the user may have set wrongly.
+        parts = values.head(_FIRST_ROWS), values
+        return not values.has_nulls() and all((own[1:] >= own[:-1]).all() for own in parts)
 
     def keys_of(self, rows: pl.DataFrame, groups: Segments) -> pl.DataFrame:
         return rows.select(list(self.keys))[groups.starts]

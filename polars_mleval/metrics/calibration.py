@@ -20,12 +20,7 @@ from polars_mleval.inputs.options import MAX_BINS, Label, check_integer
 from polars_mleval.inputs.roles import PROBABILITIES
 from polars_mleval.inputs.rows import Rows
 from polars_mleval.inputs.stretches import Values, per_row
-from polars_mleval.kernels.elementwise import (
-    Numbers,
-    added,
-    as_number,
-    largest,
-)
+from polars_mleval.kernels.elementwise import Numbers, added, as_number, largest
 from polars_mleval.kernels.segments import Array, Segments, occurring, tally
 from polars_mleval.metrics.probability import true_class_score
 

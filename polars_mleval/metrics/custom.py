@@ -17,9 +17,7 @@ from polars_mleval.inputs.fields import Field, Inputs, key_field, number_field
 from polars_mleval.inputs.options import Options, check_choice
 from polars_mleval.inputs.roles import LABELS, SCORES, Prediction, Roles, forbidden, single_column
 from polars_mleval.inputs.stretches import Values
-from polars_mleval.kernels.elementwise import (
-    Numbers,
-)
+from polars_mleval.kernels.elementwise import Numbers
 
 _PLACEHOLDERS = ("\0truth", "\0predicted")
 
@@ -32,6 +30,8 @@ class _OwnRoles(Roles):
     # The further columns that the user's expression names.
     others: tuple[str, ...]
     task = None
+    # The user's function may read a variable that has changed since.
+    are_fixed = False
 
     @property
     def takes_threshold(self) -> bool:  # type: ignore[override]

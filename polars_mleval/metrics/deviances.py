@@ -19,11 +19,7 @@ from polars_mleval.inputs.roles import (
     ValueRoles,
 )
 from polars_mleval.inputs.stretches import Values
-from polars_mleval.kernels.elementwise import (
-    Numbers,
-    log,
-    where,
-)
+from polars_mleval.kernels.elementwise import Numbers, log, where
 from polars_mleval.metrics.values import mean_loss
 
 _MEAN = numbers.above(

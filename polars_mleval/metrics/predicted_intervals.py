@@ -28,12 +28,7 @@ from polars_mleval.inputs.roles import (
 )
 from polars_mleval.inputs.rows import Rows
 from polars_mleval.inputs.stretches import Values
-from polars_mleval.kernels.elementwise import (
-    Numbers,
-    as_number,
-    largest,
-    where,
-)
+from polars_mleval.kernels.elementwise import Numbers, as_number, largest, where
 from polars_mleval.metrics.bounded import BoundedMean
 from polars_mleval.metrics.values import mean_loss
 

@@ -12,12 +12,7 @@ from polars_mleval.inputs.fields import IntoScores
 from polars_mleval.inputs.options import Label
 from polars_mleval.inputs.roles import PROBABILITIES
 from polars_mleval.inputs.stretches import Values
-from polars_mleval.kernels.elementwise import (
-    Numbers,
-    added,
-    by_numpy,
-    where,
-)
+from polars_mleval.kernels.elementwise import Numbers, added, by_numpy, where
 from polars_mleval.kernels.segments import Array
 from polars_mleval.metrics.values import mean_loss
 
@@ -52,8 +47,7 @@ def _log_loss(inputs: Values) -> list[Numbers]:
     outcomes = _outcomes(inputs)
     if len(outcomes) > 1:
         of_truth = true_class_score(inputs, [probability for probability, _ in outcomes])
-        # A true class occurs whatever its probability.
-        outcomes = [(of_truth, of_truth > -1)]
+        outcomes = [(of_truth, added(occurs for _, occurs in outcomes) > 0)]
     return [by_numpy(_negative_log, *outcomes[0])]
 
 

@@ -10,11 +10,7 @@ from polars_mleval.inputs.roles import (
     ValueRoles,
 )
 from polars_mleval.inputs.stretches import Values
-from polars_mleval.kernels.elementwise import (
-    Numbers,
-    log1p,
-    where,
-)
+from polars_mleval.kernels.elementwise import Numbers, log1p, where
 from polars_mleval.metrics.values import mean_loss
 
 WAPE = mean_loss(

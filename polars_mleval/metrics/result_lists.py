@@ -29,9 +29,7 @@ from polars_mleval.inputs.roles import (
 from polars_mleval.inputs.rows import Rows
 from polars_mleval.inputs.stretches import Values
 from polars_mleval.kernels.caching import cached_property
-from polars_mleval.kernels.elementwise import (
-    Numbers,
-)
+from polars_mleval.kernels.elementwise import Numbers
 from polars_mleval.kernels.segments import Array, Segments, grouping
 from polars_mleval.kernels.sorting import sorted_runs
 from polars_mleval.metrics.bounded import BoundedMean

@@ -23,10 +23,7 @@ from polars_mleval.inputs.options import (
 )
 from polars_mleval.inputs.rows import Rows, bundled
 from polars_mleval.inputs.stretches import Values
-from polars_mleval.kernels.elementwise import (
-    Numbers,
-    where,
-)
+from polars_mleval.kernels.elementwise import Numbers, where
 from polars_mleval.kernels.segments import Array
 from polars_mleval.metrics.values import mean_loss
 

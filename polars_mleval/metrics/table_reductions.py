@@ -7,7 +7,7 @@ import polars as pl
 
 from polars_mleval.engine.reduction import Reduction
 from polars_mleval.inputs.bits import as_bits, bit_masses, bit_sums, positive_bits
-from polars_mleval.inputs.cells import counted, total
+from polars_mleval.inputs.cells import counted, mass_where
 from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.labels import Classes
 from polars_mleval.inputs.numbers import is_text
@@ -152,7 +152,7 @@ class AgreementReduction(TableReduction):
         else:
             return super().aggregations(inputs)
         agrees = truth == predicted
-        sums = {"right": total(inputs, agrees), "wrong": total(inputs, ~agrees)}
+        sums = {"right": mass_where(inputs, agrees), "wrong": mass_where(inputs, ~agrees)}
         return sums | seen | inputs.witnesses()
 
     def of_aggregates(self, aggregates: pl.DataFrame, inputs: Inputs) -> Tables:

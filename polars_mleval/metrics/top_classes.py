@@ -16,11 +16,7 @@ from polars_mleval.inputs.roles import (
     SCORES,
 )
 from polars_mleval.inputs.stretches import Values
-from polars_mleval.kernels.elementwise import (
-    Numbers,
-    added,
-    as_number,
-)
+from polars_mleval.kernels.elementwise import Numbers, added, as_number
 from polars_mleval.metrics.bounded import BoundedMean
 from polars_mleval.metrics.probability import true_class_score
 

@@ -12,10 +12,7 @@ from polars_mleval.inference.intervals import LOG, LOG_OF_SHORTFALL, Student
 from polars_mleval.inputs.columns import IntoColumn
 from polars_mleval.inputs.roles import VALUES
 from polars_mleval.inputs.stretches import Values
-from polars_mleval.kernels.elementwise import (
-    Numbers,
-    where,
-)
+from polars_mleval.kernels.elementwise import Numbers, where
 
 
 def mean_loss(kind: type[MeanMetric] = MeanMetric, /, **description: Any) -> MeanMetric:

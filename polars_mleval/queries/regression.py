@@ -21,9 +21,7 @@ from polars_mleval.inputs.options import Options, check_integer
 from polars_mleval.inputs.outputs import Result
 from polars_mleval.inputs.roles import VALUES
 from polars_mleval.inputs.source import FrameT, Source
-from polars_mleval.kernels.elementwise import (
-    log,
-)
+from polars_mleval.kernels.elementwise import log
 from polars_mleval.kernels.segments import Array
 from polars_mleval.metrics.values import BIAS, MAE, MAPE, MSE, R2, RMSE
 from polars_mleval.queries.results import SIZES, floats

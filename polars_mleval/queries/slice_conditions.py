@@ -130,6 +130,7 @@ def _of_levels(name: str, values: pl.Series, counts: Array | None, min_rows: int
         return f"{column} = " + (level.upper() if is_boolean else _quoted(level, "'"))
 
     start = np.arange(len(common))
+    # Where no level is rare, each keeps its number.
     if not is_common[:-1].all():
         codes = renumbered.astype(np.min_scalar_type(len(common))).take(codes)
     return Conditions(codes, len(common) + 1, start, start + 1, np.ones(len(common)), sql)

@@ -9,10 +9,7 @@ import polars as pl
 from polars_mleval.engine.metric import Metric
 from polars_mleval.inputs.roles import PROBABILITIES
 from polars_mleval.inputs.stretches import Values
-from polars_mleval.kernels.elementwise import (
-    Numbers,
-    as_number,
-)
+from polars_mleval.kernels.elementwise import Numbers, as_number
 from polars_mleval.metrics.registry import METRICS
 from polars_mleval.metrics.smooth_calibration import EventRatio, Gamma
 from polars_mleval.reports.scored import Scored

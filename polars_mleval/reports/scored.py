@@ -1,6 +1,7 @@
 """The columns of a report, under names of its own, so that all its parts use the same rows."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
@@ -9,7 +10,7 @@ import polars as pl
 from polars_mleval.engine.metric import Metric
 from polars_mleval.inputs.columns import Column
 from polars_mleval.inputs.errors import MlevalError, shown
-from polars_mleval.inputs.keys import numbered
+from polars_mleval.inputs.keys import id_numbers
 from polars_mleval.inputs.options import Average, Label
 from polars_mleval.inputs.partitions import Partitions
 from polars_mleval.inputs.source import Source
@@ -54,8 +55,9 @@ class Scored:
         else:
             rows = source.lazy().select(exprs).collect(engine="in-memory")
             if "cluster" in columns:
-                # Once, and not in each of a report's queries.
-                rows = rows.with_columns(numbered(columns["cluster"].name, rows["cluster"]))
+                # Once, not in each query. IDs that it refuses may lie in rows that do not count.
+                with suppress(MlevalError):
+                    rows = rows.with_columns(id_numbers("", rows["cluster"]))
         names = {role: column.description for role, column in columns.items()}
         scored = cls(rows, {**names, **source.keys}, confidence, seed)
         scored.check_groups("key", "by")

@@ -128,3 +128,11 @@ def test_refusals(call, message):
 def test_a_misspelt_argument_is_not_taken_for_a_parameter():
     with pytest.raises(TypeError, match=r"'clusters'\. Did you mean 'cluster'"):
         FRAME.mleval.evaluate("y", "f1", predicted="label", clusters="customer")
+
+
+def test_an_expression_follows_a_variable_that_its_function_reads():
+    frame, prices = pl.DataFrame({"y": [0, 1], "guess": [1, 1]}), {"error": 1}
+    cost = ml.mean_metric("cost", lambda y, guess: (y - guess).abs() * prices["error"])
+    assert frame.select(cost("y", "guess")).item() == 0.5
+    prices["error"] = 5
+    assert frame.select(cost("y", "guess")).item() == 2.5

@@ -186,6 +186,34 @@ def test_an_expression_checks_text_labels_across_its_groups(metric):
         frame.group_by("g").agg(metric("y", "label", positive="a"))
 
 
+@pytest.mark.parametrize(("yes", "no"), [("yes", "no"), (True, False), (1, 0), (5, 7)])
+def test_a_window_without_predicted_positives_has_no_weighted_precision(yes, no):
+    weights = [0.8, 0.6, 0.5, 1, 1, 1, 1]
+    frame = pl.DataFrame({"t": range(7), "y": [yes] * 3 + [no] * 4, "w": weights})
+    found = frame.rolling("t", period="3i").agg(ml.precision("y", "y", positive=yes, weight="w"))
+    assert found["precision"].to_list() == [1] * 5 + [None] * 2
+
+
+def test_a_window_without_demand_has_no_wape():
+    frame = pl.DataFrame({"t": range(7), "y": [0.8, 0.6, 0.5, 0, 0, 0, 0], "guess": [0.3] * 7})
+    frame = frame.with_columns(pl.col("guess").shift(1))
+    found = frame.rolling("t", period="3i").agg(ml.wape("y", "guess"))
+    assert found["wape"].is_null().to_list() == [True] + [False] * 4 + [True] * 2
+
+
+def test_a_cluster_in_a_row_that_does_not_count_is_not_checked():
+    frame = pl.DataFrame({"y": [None, 1, 2, 3], "p": [1, 2, 2, 4], "c": ["a ", "a", "b", "c"]})
+    found = frame.mleval.evaluate("y", "mae", predicted="p", cluster="c")
+    assert found["estimate"].item() == 2 / 3
+    with pytest.raises(ml.MlevalError, match="'c' holds 'a ' beside"):
+        frame.fill_null(0).mleval.regression_report("y", "p", cluster="c")
+
+
+def test_a_key_that_is_wrongly_marked_as_sorted_is_not_taken_for_runs():
+    frame = pl.DataFrame({"g": [1, 2, 1, 2]}).set_sorted("g")
+    assert not source.Source(frame, "g")._is_in_order()
+
+
 def test_integers_that_are_all_wrong_have_an_accuracy():
     frame = pl.DataFrame({"y": [1, 2, 3, 4], "guess": [2, 3, 2, 3]})
     assert frame.select(ml.accuracy("y", "guess")).item() == 0

@@ -111,6 +111,19 @@ def test_groups_that_are_in_order_already(case):
     same(case.evaluated(frame.sort("g"), by="g"), case.evaluated(frame.lazy(), by="g"))
 
 
+@every_case(lambda case: case.metric.reduction.merges)
+@either_weight
+@pytest.mark.parametrize("engine", ["in-memory", "streaming"])
+def test_a_short_window_keeps_nothing_of_the_rows_that_left(case, weight, engine):
+    frame, metric = AWKWARD.with_row_index("t"), case.expression(weight=weight)
+    found = frame.lazy().rolling("t", period="3i").agg(metric).collect(engine=engine)["estimate"]
+    copies = pl.concat(frame.with_columns(t=pl.col("t") + lag) for lag in range(3))
+    expected = copies.group_by("t").agg(metric).sort("t")["estimate"].head(len(frame))
+    # The root of a mean square's rounding error is larger than that error.
+    assert found.to_numpy() == pytest.approx(expected.to_numpy(), rel=1e-9, abs=1e-6, nan_ok=True)
+    assert found.min() >= case.metric.range[0]
+
+
 @every_case()
 def test_no_rows_give_a_null_and_a_note(case):
     assert SAMPLE.clear().select(case.expression()).item() is None
