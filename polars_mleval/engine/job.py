@@ -1,7 +1,7 @@
 """Several metrics of the same rows: their shared work, from rows or from cells."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
@@ -104,29 +104,23 @@ class Job:
                 "run on partitions. Use `auc` for the AUC, or `pl.concat` the scans."
             )
 
-    def _reductions(self) -> Iterator[tuple[_Family, int, Inputs]]:
-        for family in self.families:
-            for part in dict.fromkeys(family.parts):
-                yield family, part, self._stepped_parts[part][0]
-
-    @cached_property
-    def _stepped_parts(self) -> list[tuple[Inputs, dict[str, pl.Expr]]]:
-        """Each part as it reads the joint columns and its steps, and those steps."""
-        parts = []
-        for index, part in enumerate(self.parts):
-            own, prefix = self.inputs.part(index, part), f"step {index}/"
-            steps = {prefix + name: step for name, step in own.steps().items()}
-            parts.append((own.after_steps(prefix), steps))
-        return parts
-
     def cells(self, source: Source, bits: Bits | None = None) -> pl.LazyFrame:
         joint = self.inputs.selected()
         labels = [*joint.label_columns, *self.flag_roles]
         keys = {role: joint[role] for role in [*labels, *self.unit_roles]}
         sums: dict[str, pl.Expr] = {}
+        steps: dict[str, pl.Expr] = {}
         streams = True
-        for family, part, own in self._reductions():
-            prefix, own_sums = family.prefix(part), family.reduction.cell_sums(own)
+        for family, part in dict.fromkeys((own, at) for own in self.families for at in own.parts):
+            own, prefix = self.inputs.part(part, self.parts[part]), family.prefix(part)
+            stages = {
+                f"step {part}/": own.steps(),
+                f"step {prefix}": family.reduction.cell_steps(own),
+            }
+            for start, stage in stages.items():
+                steps |= {start + name: step for name, step in stage.items()}
+                own = own.after(stage, start)
+            own_sums = family.reduction.cell_sums(own)
             keys |= {prefix + name: key for name, key in family.reduction.cell_keys(own).items()}
             sums |= {prefix + name: total for name, total in own_sums.items()}
             streams &= family.reduction.streams(own)
@@ -139,7 +133,6 @@ class Job:
         # Metrics share sums, such as that of the squared errors.
         first = {name: next(own for own in sums if sums[own].meta.eq(sums[name])) for name in sums}
         distinct = {name: sums[name] for name in dict.fromkeys(first.values())}
-        steps = {name: step for _, own in self._stepped_parts for name, step in own.items()}
         cells = source.reduce(
             self.inputs, distinct, keys, steps=steps, bits=bits, by_batches=not streams
         )

@@ -58,6 +58,7 @@ class Means(Reduction[Moments]):
     terms: Terms
     settings: tuple[tuple[str, Any], ...] = ()
     pairs: Pairs = ()
+    calls_python: bool = False
     merges = True
 
     def terms_of(self, values: Values) -> Sequence[Numbers]:
@@ -135,8 +136,14 @@ class Means(Reduction[Moments]):
         ]
         return Moments(moments.mass, moments.means, cleaned)
 
+    def cell_steps(self, inputs: Inputs) -> dict[str, pl.Expr]:
+        """Inside a grouping, polars would call Python again for every 4,096 rows."""
+        terms = self.terms_of(inputs) if self.calls_python else []
+        return {f"term {index}": term for index, term in enumerate(terms)}
+
     def cell_sums(self, inputs: Inputs) -> dict[str, pl.Expr]:
-        terms = self.terms_of(inputs)
+        each = enumerate(self.terms_of(inputs))
+        terms = [inputs.stored.get(f"term {index}", term) for index, term in each]
         sums = {f"sum {index}": total(inputs, term) for index, term in enumerate(terms)}
         for left, right in self.pairs:
             if left == right and inputs.mass is None:
@@ -154,7 +161,7 @@ class Means(Reduction[Moments]):
     def aggregations(self, inputs: Inputs) -> dict[str, pl.Expr] | None:
         if inputs.scored:
             return None
-        sums = {"mass": mass_where(inputs, inputs.complete), **self.cell_sums(inputs)}
+        sums = self.cell_sums(inputs)
         is_ratio = not self.pairs and "sum 1" in sums
         if is_ratio or not self.streams(inputs):
             for index, term in enumerate(self.terms_of(inputs)):
@@ -164,7 +171,8 @@ class Means(Reduction[Moments]):
                 elif any(index in pair for pair in self.pairs):
                     # The error of a mean that was slid, which would make a constant seem to vary.
                     sums[f"offset {index}"] = total(inputs, term - sums[name] / total_mass(inputs))
-        return sums | inputs.witnesses() | label_witness(inputs)
+        mass = {"mass": mass_where(inputs, inputs.complete)}
+        return sums | inputs.witnesses() | mass | label_witness(inputs)
 
     def of_aggregates(self, aggregates: pl.DataFrame, inputs: Inputs) -> Moments:
         check_label_witness(aggregates, inputs)
@@ -195,13 +203,15 @@ class MeanMetric(Metric[Moments]):
     covariances: Pairs = ()
     # Plain arithmetic, which is differentiated by giving it complex numbers.
     of_means: Callable[..., Array] = _first
+    # Whether a term goes through `by_numpy`.
+    calls_python: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "is_mean", self.of_means is _first)
 
     @cached_property
     def reduction(self) -> Means:
-        return Means(self.terms, tuple(self.settings.items()), self.covariances)
+        return Means(self.terms, tuple(self.settings.items()), self.covariances, self.calls_python)
 
     def formula(self, summary: Moments) -> Array:
         moments = [*summary.means, *summary.covariances]

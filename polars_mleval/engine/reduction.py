@@ -49,6 +49,10 @@ class Reduction(ABC, Generic[S]):
         """What the rows of a cell must share, besides their labels."""
         return {}
 
+    def cell_steps(self, inputs: Inputs) -> dict[str, pl.Expr]:
+        """Columns to compute before the grouping, which `cell_sums` finds in `inputs.stored`."""
+        return {}
+
     def cell_sums(self, inputs: Inputs) -> dict[str, pl.Expr]:
         """The aggregations that `prepare` finds in its rows where `rows.are_cells`."""
         return {}

@@ -80,7 +80,9 @@ def mcnemar_p_value(above: Array, below: Array) -> Array:
     """From the two counts of disagreement. statsmodels would take one table in each call."""
     # R corrects for continuity only where the two counts differ.
     gap, total = np.maximum(np.abs(above - below) - 1, 0), above + below
-    return chi2_p_value(gap**2 / np.where(total > 0, total, np.nan), np.ones(len(gap)))
+    # Small groups repeat the same few statistics, and each p-value costs a microsecond.
+    distinct, which = np.unique(gap**2 / np.where(total > 0, total, np.nan), return_inverse=True)
+    return chi2_p_value(distinct, np.ones(len(distinct)))[which]
 
 
 def p_value_above(hits: Array, trials: Array, rate: Array) -> Array:

@@ -1,5 +1,6 @@
 """Labels of two classes as bits, whose cells polars counts without hashing, in any window too."""
 
+import math
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from polars_mleval.inputs.cells import mass_where
 from polars_mleval.inputs.fields import Inputs
 from polars_mleval.inputs.labels import holds
 from polars_mleval.inputs.options import Label
+from polars_mleval.inputs.rows import WEIGHED
 from polars_mleval.kernels.caching import cached_property
 from polars_mleval.kernels.segments import Array
 
@@ -137,17 +139,23 @@ def by_filters(
     sums: Mapping[str, pl.Expr],
     grouped: Callable[[pl.LazyFrame], pl.LazyFrame],
 ) -> pl.LazyFrame:
-    """Each cell's sums by a filter of its own, and those of any other rows by `grouped`.
+    """Each cell's weighted sums by a filter of its own, and those of any other rows by `grouped`.
 
     With many sums this is over twice as fast as grouping all rows, but it cannot stream a scan.
     """
-    marks = {f"in cell {cell}": inside for cell, inside in enumerate(_each_cell(inputs, bits))}
-    rows = rows.with_columns(**marks, other=~pl.any_horizontal(marks.values()).fill_null(False))
+    # Odd weights go with the other rows, so the cells need no sums to find them.
+    weighs = inputs["weight"].is_between(0, math.inf, closed="none")
+    own = {name: total for name, total in sums.items() if name != "weight#"}
+    own[WEIGHED] = sums["count"]
+    insides = [inside & pl.col("weighs") for inside in _each_cell(inputs, bits)]
+    marks = {f"in cell {cell}": inside for cell, inside in enumerate(insides)}
+    other = ~pl.any_horizontal(insides).fill_null(False)
+    rows = rows.with_columns(weighs=weighs).with_columns(**marks, other=other)
     each = [
-        rows.filter(mark).select(*map(pl.lit, labels), **sums)
+        rows.filter(mark).select(*map(pl.lit, labels), **own)
         for mark, labels in zip(marks, bits.cells().iter_slices(1), strict=True)
     ]
-    return pl.concat([*each, grouped(rows.filter("other"))], how="diagonal")
+    return pl.concat([*each, grouped(rows.filter("other"))], how="diagonal_relaxed")
 
 
 def bit_sums(inputs: Inputs, bits: Bits) -> dict[str, pl.Expr]:

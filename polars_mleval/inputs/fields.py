@@ -1,6 +1,6 @@
 """The inputs of one call: each column in its role, converted, with the rule that it must meet."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
@@ -85,7 +85,7 @@ class Inputs:
     needs_positive: bool = False
     # In joint inputs, the name here of each role of each part.
     parts: tuple[Mapping[str, str], ...] = ()
-    # Columns that hold the `steps` already.
+    # Columns that hold steps, such as those of `steps`, already.
     stored: Mapping[str, pl.Expr] = field(default_factory=dict)
 
     @classmethod
@@ -187,9 +187,9 @@ class Inputs:
             steps["error"] = self.error
         return steps
 
-    def after_steps(self, prefix: str) -> "Inputs":
-        """The same inputs, for a frame that has the `steps` as columns with this prefix."""
-        return replace(self, stored={name: pl.col(prefix + name) for name in self.steps()})
+    def after(self, steps: Iterable[str], prefix: str) -> "Inputs":
+        """The same inputs, for a frame that has these steps as columns with this prefix."""
+        return replace(self, stored={**self.stored, **{own: pl.col(prefix + own) for own in steps}})
 
     @property
     def count(self) -> pl.Expr:

@@ -38,7 +38,9 @@ def symmetry_p_value(tables: Tables) -> Array:
     group = slots.ids[pairs // size]
     has_two = slots.sum(tables.actual + tables.called > 0) == 2
     bowker = tally(group, (above - below) ** 2 / (above + below), groups)
-    p_value = chi2_p_value(bowker, np.where(has_two, np.nan, np.bincount(group, None, groups)))
+    p_value, many = np.empty(groups), ~has_two
+    if many.any():
+        p_value[many] = chi2_p_value(bowker[many], np.bincount(group, None, groups)[many])
     p_value[has_two] = mcnemar_p_value(
         *(tally(group, own, groups)[has_two] for own in (above, below))
     )

@@ -64,6 +64,7 @@ LOG_LOSS = mean_loss(
     label="log loss",
     roles=PROBABILITIES,
     terms=_log_loss,
+    calls_python=True,
     definition="-mean(log(probability of the true class)), clipped at Float64's epsilon",
     source="Good (1952)",
     has_units=False,
