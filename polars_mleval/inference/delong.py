@@ -11,8 +11,12 @@ from polars_mleval.kernels.sweep import Sweep
 
 def outranked_negatives(sweep: Sweep) -> Array:
     """For each step, the negatives that its positives outrank, ties counting a half."""
-    result = sweep.neg / 2 - sweep.fp
-    result += sweep.steps.spread(sweep.negatives)
+    return _outranked(sweep.fp, sweep.neg, sweep.steps.spread(sweep.negatives))
+
+
+def _outranked(fp: Array, neg: Array, negatives: Array) -> Array:
+    result = neg / 2 - fp
+    result += negatives
     return result
 
 
@@ -32,16 +36,16 @@ class Placements:
 
     @classmethod
     def of(cls, sweep: Sweep) -> "Placements":
-        below = outranked_negatives(sweep)
-        pairs = sweep.pos * below
-        # The negatives' squares, summed by parts so that steps without a positive are not needed.
-        negative_squares = 2 * sweep.tp
-        negative_squares -= sweep.pos
-        negative_squares *= pairs
-        negative_squares -= sweep.neg * sweep.pos**2 / 4
-        below *= pairs
-        sums = (sweep.steps.sum(values) for values in (pairs, below, negative_squares))
-        return cls(sweep.positives, sweep.negatives, *sums)
+        negatives = np.broadcast_to(sweep.steps.spread(sweep.negatives), sweep.tp.shape)
+
+        def terms(at: slice) -> list[Array]:
+            tp, pos, neg = sweep.tp[at], sweep.pos[at], sweep.neg[at]
+            below = _outranked(sweep.fp[at], neg, negatives[at])
+            pairs = pos * below
+            # The negatives' squares, summed by parts so that only steps with a positive are needed.
+            return [pairs, below * pairs, (2 * tp - pos) * pairs - neg * pos**2 / 4]
+
+        return cls(sweep.positives, sweep.negatives, *sweep.steps.sums_of(terms))
 
     def joined(self, ranges: Segments) -> "Placements":
         """The placements of each group, from those of its score ranges, highest range first."""
