@@ -18,7 +18,7 @@ from polars_mleval.inputs.rows import Rows
 from polars_mleval.inputs.source import FrameT, Source
 from polars_mleval.kernels.segments import Array, Segments
 from polars_mleval.kernels.sweep import curve
-from polars_mleval.kernels.threads import blocks, threaded
+from polars_mleval.kernels.threads import filled
 from polars_mleval.metrics.confusion_tables import Counts
 from polars_mleval.metrics.labels import share
 from polars_mleval.metrics.ranking import binary_problem, positive_role, scored_classes
@@ -35,7 +35,6 @@ COLUMNS = (
     "lift",
 )
 _THRESHOLDS_ON_PARTITIONS = 1000
-_BLOCK = 1 << 17
 
 
 @with_shared_parameters
@@ -162,13 +161,7 @@ def _midpoints(scores: Array, steps: Segments, dtype: pl.DataType) -> Array:
 
 def _rate(name: str, formula: Callable[[Counts], Array]) -> Inferred:
     def by_blocks(*counts: Array) -> Array:
-        values = np.empty(len(counts[0]))
-
-        def fill(block: slice) -> None:
-            values[block] = formula(Counts(*(count[block] for count in counts)))
-
-        list(threaded(fill, blocks(len(values), _BLOCK)))
-        return values
+        return filled(lambda at: [formula(Counts(*(own[at] for own in counts)))], len(counts[0]))[0]
 
     return Inferred([name], by_blocks, Counts._fields)
 
